@@ -1,0 +1,139 @@
+//! A tracer's settings, which are fixed once it is built.
+
+use super::Tracer;
+use super::ledger::Ledger;
+use crate::Clock;
+use crate::estimate::DEFAULT_HISTORY;
+use crate::log;
+use crate::record::{Shared, Timebase};
+use crate::sync::unmodelled::Arc;
+use crate::values::{Phase, PhaseClass, PhaseTable};
+use std::{error, fmt};
+
+const LONGEST_HISTORY: usize = 10_000;
+const LONGEST_PHASE_NAME: usize = 64;
+
+/// Builds [`Tracer`]s. One builder can build any number, and its phases work in all of them.
+///
+/// ```
+/// use gc_tracer::{PhaseClass, Tracer};
+///
+/// let mut builder = Tracer::builder();
+/// let roots = builder.phase("roots", PhaseClass::Pause)?;
+/// let sweep = builder.phase("sweep", PhaseClass::Cycle)?;
+/// let tracer = builder.history(20).build();
+/// # Ok::<(), gc_tracer::PhaseError>(())
+/// ```
+pub struct TracerBuilder {
+    phases: PhaseTable,
+    clock: Option<Arc<dyn Clock>>,
+    history: usize,
+    reentrant: bool,
+}
+
+impl TracerBuilder {
+    pub(super) fn new() -> Self {
+        Self { phases: PhaseTable::new(), clock: None, history: DEFAULT_HISTORY, reentrant: false }
+    }
+
+    /// Declares a phase. Each one costs 512 bytes in every recorder.
+    ///
+    /// V8's log tools know the names `mark`, `sweep` and `external`.
+    ///
+    /// # Errors
+    /// If a log line cannot carry the name, if it is taken, or past [`Phase::LIMIT`] phases.
+    pub fn phase(&mut self, name: &'static str, class: PhaseClass) -> Result<Phase, PhaseError> {
+        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
+        if !(1..=LONGEST_PHASE_NAME).contains(&name.len()) || !name.bytes().all(allowed) {
+            Err(PhaseError::InvalidName(name))
+        } else if log::is_reserved(name) {
+            Err(PhaseError::ReservedName(name))
+        } else if self.phases.slots.iter().any(|&(taken, _)| taken == name) {
+            Err(PhaseError::DuplicateName(name))
+        } else if self.phases.slots.len() > Phase::LIMIT {
+            Err(PhaseError::TooMany(name))
+        } else {
+            Ok(self.phases.push(name, class))
+        }
+    }
+
+    /// Replaces the default clock, which is the processor's counter where that is reliable.
+    pub fn clock(&mut self, clock: impl Clock) -> &mut Self {
+        self.clock = Some(Arc::new(clock));
+        self
+    }
+
+    /// Sets how many entries each estimator's ring holds: 10 by default, and kept within 1 to
+    /// 10,000. The end of a pause takes time in proportion.
+    pub fn history(&mut self, entries: usize) -> &mut Self {
+        self.history = entries.clamp(1, LONGEST_HISTORY);
+        self
+    }
+
+    /// Says that collections re-enter, so that only the outermost begin and end count. By default
+    /// a begin inside an open pause is taken as [`Anomaly::MissedEnd`](crate::Anomaly::MissedEnd).
+    pub fn reentrant(&mut self, reentrant: bool) -> &mut Self {
+        self.reentrant = reentrant;
+        self
+    }
+
+    /// Builds a tracer, whose time starts now. The first in a process that uses the default clock
+    /// calibrates it, for up to 200 ms.
+    pub fn build(&self) -> Tracer {
+        let timebase = self.clock.clone().map_or_else(Timebase::system, Timebase::from_clock);
+        let shared = Shared::new(self.phases.clone(), timebase);
+        let ledger = Ledger::new(shared.id, &self.phases, self.history, self.reentrant);
+        Tracer::from_parts(shared, ledger)
+    }
+}
+
+impl fmt::Debug for TracerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TracerBuilder")
+            .field("phases", &self.phases.slots)
+            .field("history", &self.history)
+            .field("reentrant", &self.reentrant)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Why a phase was refused, with its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PhaseError {
+    /// It is not 1 to 64 ASCII letters, digits, `_` or `.`.
+    InvalidName(&'static str),
+    /// The name=value log line uses it for something else.
+    ReservedName(&'static str),
+    /// It was declared before.
+    DuplicateName(&'static str),
+    /// There are already [`Phase::LIMIT`] phases.
+    TooMany(&'static str),
+}
+
+impl fmt::Display for PhaseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InvalidName(name) => write!(
+                f,
+                "a log line cannot carry the phase name {name:?}: \
+                 use 1 to {LONGEST_PHASE_NAME} ASCII letters, digits, `_` or `.`"
+            ),
+            Self::ReservedName(name) => write!(
+                f,
+                "the log line already uses {name:?}: choose another phase name, which does not \
+                 start with `gc.` or end in `.steps`, `.bytes` or `.longest`"
+            ),
+            Self::DuplicateName(name) => {
+                write!(f, "the phase {name:?} is already declared: reuse its `Phase`")
+            }
+            Self::TooMany(name) => write!(
+                f,
+                "no room for the phase {name:?}: a tracer has at most {}, so merge some",
+                Phase::LIMIT
+            ),
+        }
+    }
+}
+
+impl error::Error for PhaseError {}

@@ -1,0 +1,254 @@
+//! The state machine of pauses and collections: single-threaded, with no clock of its own.
+
+use super::accounts::Accounts;
+use super::outcome::{Outcome, Progress};
+use super::pauses::{Pause, Pauses};
+use super::totals::Lifetime;
+use crate::estimate::{Estimators, Interval, PauseHistogram};
+use crate::record::{Role, Sink};
+use crate::values::{Allocated, Anomaly, Collection, Kind, Nanos, PhaseTable, Tally};
+use crate::values::{TracerId, survival_percent};
+use std::mem::take;
+use std::time::SystemTime;
+
+/// A voluntary sample this soon after the previous one would add only noise to the rate.
+const SHORTEST_SAMPLE: Nanos = Nanos::MILLISECOND;
+
+/// What the ledger needs from, and gives to, the world outside it.
+pub(super) trait Outlet {
+    fn wall_clock(&self) -> SystemTime;
+    fn collection_finished(&mut self, record: &Collection);
+}
+
+struct OpenPause {
+    start: Nanos,
+    stopped: Option<Nanos>,
+    /// Begins inside it that have not ended yet.
+    nested: u64,
+}
+
+pub(super) struct Ledger {
+    pub lifetime: Lifetime,
+    pub estimators: Estimators,
+    pub histogram: PauseHistogram,
+    id: TracerId,
+    reentrant: bool,
+    accounts: Accounts,
+    /// Drained, but not yet part of an interval.
+    unsampled: Interval,
+    /// Since the previous collection's last pause.
+    interval: Interval,
+    mutator_step_time: Nanos,
+    pause: Option<OpenPause>,
+    cycle_pauses: Pauses,
+    sequence: u64,
+    /// By kind: a collection past its last pause that waits for its final sizes.
+    sweeping: Box<[Option<Collection>; Kind::ALL.len()]>,
+}
+
+impl Ledger {
+    pub(super) fn new(id: TracerId, phases: &PhaseTable, history: usize, reentrant: bool) -> Self {
+        Self {
+            lifetime: bytemuck::Zeroable::zeroed(),
+            estimators: Estimators::new(history, phases.ids, phases.slots.len()),
+            histogram: PauseHistogram::new(),
+            id,
+            reentrant,
+            accounts: Accounts::new(phases.clone()),
+            unsampled: Interval::default(),
+            interval: Interval::default(),
+            mutator_step_time: Nanos::ZERO,
+            pause: None,
+            cycle_pauses: Pauses::default(),
+            sequence: 0,
+            sweeping: Box::default(),
+        }
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.pause.is_some()
+    }
+
+    /// Ends a drain, whose steps came through [`Sink`]. Every boundary below follows one.
+    pub(super) fn advance(&mut self, elapsed: Nanos, allocated: Allocated) {
+        self.lifetime.elapsed += elapsed;
+        self.lifetime.allocated.merge(allocated);
+        self.unsampled.allocated.merge(allocated);
+        if !self.is_paused() {
+            self.unsampled.mutator += elapsed;
+        }
+        self.accounts.end_drain(elapsed);
+        self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
+    }
+
+    pub(super) fn sample(&mut self) {
+        if self.unsampled.mutator >= SHORTEST_SAMPLE {
+            self.take_sample();
+        }
+    }
+
+    pub(super) fn begin_pause(&mut self) {
+        let now = self.lifetime.elapsed;
+        match &mut self.pause {
+            Some(outer) if self.reentrant => return outer.nested += 1,
+            Some(missed) => {
+                // Nobody knows when it really ended, so it counts as never begun.
+                self.unsampled.mutator += now - missed.start;
+                self.anomaly(Anomaly::MissedEnd, 1);
+            }
+            None => {}
+        }
+        self.take_sample();
+        self.pause = Some(OpenPause { start: now, stopped: None, nested: 0 });
+    }
+
+    pub(super) fn world_stopped(&mut self) {
+        match &mut self.pause {
+            Some(pause) if pause.nested > 0 => {}
+            Some(pause) if pause.stopped.is_none() => {
+                pause.stopped = Some(self.lifetime.elapsed);
+                // Threads retire their allocation buffers on the way to the safepoint.
+                self.take_sample();
+            }
+            _ => self.anomaly(Anomaly::UnmatchedCall, 1),
+        }
+    }
+
+    pub(super) fn end_pause(
+        &mut self,
+        outcome: &Outcome,
+        outlet: &mut impl Outlet,
+    ) -> Option<Collection> {
+        if let Some(OpenPause { nested: nested @ 1.., .. }) = &mut self.pause {
+            *nested -= 1;
+            return None;
+        }
+        let pause = self.close_pause()?;
+        let mut finished = self.sweeping[outcome.kind as usize].take();
+        if let Some(overtaken) = &mut finished {
+            self.anomaly(Anomaly::MissedFinish, 1);
+            self.finish(overtaken, outlet);
+        }
+        let mut pauses = Pauses::default();
+        if outcome.kind == Kind::Full {
+            self.accounts.end_full_pause(outcome.progress != Progress::MorePauses);
+            pauses = take(&mut self.cycle_pauses);
+        }
+        pauses.add(pause, outcome);
+        let record = match outcome.progress {
+            Progress::MorePauses => {
+                self.cycle_pauses = pauses;
+                return finished;
+            }
+            Progress::Sweeping => &mut self.sweeping[outcome.kind as usize],
+            Progress::Finished => &mut finished,
+        };
+        let record = record.insert(Collection::blank(self.id, outcome.kind));
+        pauses.fill_in(record);
+        outcome.fill_in(record);
+        if outcome.kind == Kind::Young {
+            self.accounts.end_young_pause(record);
+        }
+        self.sequence += 1;
+        record.sequence = self.sequence;
+        record.last_pause_end = self.lifetime.elapsed.into();
+        record.mutator_step_time = take(&mut self.mutator_step_time).into();
+        take(&mut self.interval).fill_in(record);
+        self.estimators.close_interval();
+        if let (Progress::Finished, Some(record)) = (outcome.progress, &mut finished) {
+            self.finish(record, outlet);
+        }
+        finished
+    }
+
+    pub(super) fn finish_sweeping(
+        &mut self,
+        outcome: &Outcome,
+        outlet: &mut impl Outlet,
+    ) -> Option<Collection> {
+        let Some(mut record) = self.sweeping[outcome.kind as usize].take() else {
+            self.anomaly(Anomaly::UnmatchedCall, 1);
+            return None;
+        };
+        outcome.fill_in(&mut record);
+        if record.kind == Kind::Full {
+            // Hosts often complete a sweep inside the next pause.
+            self.accounts.settle_cycle_phases();
+        }
+        self.finish(&mut record, outlet);
+        Some(record)
+    }
+
+    pub(super) fn abandon_pause(&mut self) {
+        self.close_pause();
+    }
+
+    pub(super) fn abandon_cycle(&mut self) {
+        // While a full collection sweeps, the accounts are still its own, and no cycle is open.
+        if self.sweeping[Kind::Full as usize].is_none() {
+            self.cycle_pauses = Pauses::default();
+            self.accounts.abandon_cycle();
+        }
+    }
+
+    fn take_sample(&mut self) {
+        let sample = take(&mut self.unsampled);
+        self.extend_interval(sample);
+    }
+
+    fn extend_interval(&mut self, by: Interval) {
+        self.interval.merge(by);
+        self.estimators.extend_interval(by);
+    }
+
+    fn close_pause(&mut self) -> Option<Pause> {
+        let Some(OpenPause { start, stopped, .. }) = self.pause.take() else {
+            self.anomaly(Anomaly::UnmatchedCall, 1);
+            return None;
+        };
+        let pause = Pause {
+            start,
+            length: self.lifetime.elapsed - start,
+            time_to_safepoint: stopped.map(|stopped| stopped - start),
+        };
+        self.lifetime.add_pause(pause);
+        self.histogram.add(pause.length);
+        self.extend_interval(Interval { paused: pause.length, ..Interval::default() });
+        Some(pause)
+    }
+
+    /// Completes a record, and only then lets the rings and the outlet have it.
+    fn finish(&mut self, record: &mut Collection, outlet: &mut impl Outlet) {
+        if record.kind == Kind::Full {
+            self.accounts.finish_cycle(record);
+            self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
+        }
+        record.end = self.lifetime.elapsed.into();
+        record.wall_clock = outlet.wall_clock();
+        record.survival_percent =
+            survival_percent(record.survivor_bytes(), record.young_bytes_before);
+        record.rates = self.estimators.add_collection(record);
+        self.lifetime.add_collection(record);
+        outlet.collection_finished(record);
+    }
+}
+
+impl Sink for Ledger {
+    fn steps(&mut self, role: Role, slot: usize, tally: Tally) {
+        self.lifetime.phases[slot].merge(tally);
+        self.accounts.credit(slot, tally, self.is_paused());
+        if role == Role::Mutator && !self.is_paused() {
+            self.mutator_step_time += tally.time;
+            self.lifetime.mutator_step_time += tally.time;
+        }
+    }
+
+    fn foreign_steps(&mut self, tally: Tally) {
+        self.lifetime.foreign_steps.merge(tally);
+        self.anomaly(Anomaly::ForeignPhase, tally.steps);
+    }
+
+    fn anomaly(&mut self, anomaly: Anomaly, count: u64) {
+        self.lifetime.anomalies.add(anomaly, count);
+    }
+}

@@ -1,0 +1,174 @@
+//! The hand-over of totals and estimates to other threads.
+
+use super::ledger::Ledger;
+use super::totals::{Lifetime, Totals};
+use crate::estimate::{Estimates, Figures};
+use crate::record::{Shared, raw::Journal};
+use crate::sync::{Arc, Atomic, Relaxed};
+use crate::values::{Nanos, TracerId};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
+use std::fmt;
+use std::time::Duration;
+
+/// What a tracer is doing, from [`Reader::activity`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+#[non_exhaustive]
+pub enum Activity {
+    /// No pause is open.
+    Running,
+    /// A pause has begun and not ended.
+    Paused,
+    /// The tracer was dropped.
+    Dropped,
+}
+
+const _: () = assert!(Atomic::<Activity>::is_lock_free());
+
+/// Percentiles of all pauses so far, each within 1%.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PausePercentiles {
+    /// The median.
+    pub p50: Duration,
+    /// The 90th percentile.
+    pub p90: Duration,
+    /// The 99th percentile.
+    pub p99: Duration,
+    /// The 99.9th percentile.
+    pub p999: Duration,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Published {
+    lifetime: Lifetime,
+    figures: Figures,
+    pause_percentiles: [Nanos; 4],
+}
+
+struct Board {
+    snapshots: Journal<Published>,
+    /// Relaxed, with no partner: it says nothing about other memory.
+    activity: Atomic<Activity>,
+}
+
+/// The collector's end. It exists once there is a reader, so that nobody else pays for it.
+pub(super) struct Publisher {
+    board: Arc<Board>,
+    latest: Box<Published>,
+}
+
+impl Publisher {
+    pub(super) fn new(ledger: &Ledger) -> Self {
+        let board = Board { snapshots: Journal::new(1), activity: Atomic::new(Activity::Running) };
+        let mut publisher = Self { board: Arc::new(board), latest: bytemuck::zeroed_box() };
+        publisher.publish(ledger);
+        publisher
+    }
+
+    pub(super) fn publish(&mut self, ledger: &Ledger) {
+        let latest = &mut *self.latest;
+        if latest.lifetime.pauses != ledger.lifetime.pauses {
+            let percentile = |percent| ledger.histogram.percentile(percent).unwrap_or_default();
+            latest.pause_percentiles = [50.0, 90.0, 99.0, 99.9].map(percentile);
+        }
+        latest.lifetime = ledger.lifetime;
+        latest.figures = ledger.estimators.estimates().0;
+        self.board.snapshots.push(latest);
+        self.announce(if ledger.is_paused() { Activity::Paused } else { Activity::Running });
+    }
+
+    pub(super) fn announce(&self, activity: Activity) {
+        self.board.activity.store(activity, Relaxed);
+    }
+
+    pub(super) fn reader(&self, shared: &Arc<Shared>) -> Reader {
+        Reader {
+            board: Arc::clone(&self.board),
+            known: 0,
+            snapshot: Box::new(Snapshot { shared: Arc::clone(shared), published: *self.latest }),
+        }
+    }
+}
+
+/// Reads a tracer's latest figures from any thread. Clone it for each thread that reads.
+///
+/// Reading is **wait-free**, and never delays the collector. The figures are those of the last
+/// sample or end of a pause. A reader that loses the race with the collector a few times in a row
+/// keeps its previous copy.
+///
+/// ```
+/// let mut tracer = gc_tracer::Tracer::new();
+/// let mut reader = tracer.reader();
+/// tracer.recorder().allocated(gc_tracer::Space::Young, 64);
+/// tracer.sample();
+///
+/// let bytes = std::thread::spawn(move || reader.read().totals().allocated_bytes);
+/// assert_eq!(bytes.join().unwrap(), 64);
+/// ```
+#[derive(Clone)]
+pub struct Reader {
+    board: Arc<Board>,
+    known: u64,
+    snapshot: Box<Snapshot>,
+}
+
+impl Reader {
+    /// The latest snapshot.
+    pub fn read(&mut self) -> &Snapshot {
+        self.known = self.board.snapshots.refresh(self.known, &mut self.snapshot.published);
+        &self.snapshot
+    }
+
+    /// What the tracer is doing right now. A pause that hangs shows here, and in no snapshot.
+    pub fn activity(&self) -> Activity {
+        self.board.activity.load(Relaxed)
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reader").field(&self.snapshot.tracer_id()).finish()
+    }
+}
+
+/// A tracer's totals and estimates, all from one moment.
+#[derive(Clone)]
+pub struct Snapshot {
+    shared: Arc<Shared>,
+    published: Published,
+}
+
+impl Snapshot {
+    /// The tracer that it describes.
+    pub fn tracer_id(&self) -> TracerId {
+        self.shared.id
+    }
+
+    /// The lifetime figures.
+    pub fn totals(&self) -> Totals {
+        self.published.lifetime.totals(&self.shared.phases)
+    }
+
+    /// The rates, speeds and pauses of the latest collections.
+    pub fn estimates(&self) -> Estimates {
+        Estimates(self.published.figures)
+    }
+
+    /// Percentiles of all pauses, or `None` before the first.
+    pub fn pause_percentiles(&self) -> Option<PausePercentiles> {
+        let [p50, p90, p99, p999] = self.published.pause_percentiles.map(Duration::from);
+        (self.published.lifetime.pauses > 0).then_some(PausePercentiles { p50, p90, p99, p999 })
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot")
+            .field("tracer", &self.tracer_id())
+            .field("totals", &self.totals())
+            .field("estimates", &self.estimates())
+            .finish_non_exhaustive()
+    }
+}

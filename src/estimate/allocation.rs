@@ -1,0 +1,121 @@
+//! Allocation over time: one open interval, and a ring of closed ones.
+
+use super::{ring::Ring, work::Work};
+use crate::values::{Allocated, Collection, Nanos, Rate, Space};
+use bytemuck::{Pod, Zeroable};
+use std::{iter, mem};
+
+/// A stretch of wall time, and what was allocated in it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Interval {
+    pub allocated: Allocated,
+    /// The time outside pauses, which alone is allocation time.
+    pub mutator: Nanos,
+    pub paused: Nanos,
+}
+
+impl Interval {
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.allocated.merge(other.allocated);
+        self.mutator += other.mutator;
+        self.paused += other.paused;
+    }
+
+    pub(crate) fn fill_in(self, record: &mut Collection) {
+        record.allocated = self.allocated;
+        record.mutator_time = self.mutator.into();
+        record.paused_in_interval = self.paused.into();
+    }
+}
+
+/// The sum of some intervals.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct AllocationSums {
+    bytes: [f64; Space::COUNT],
+    mutator_nanos: f64,
+    paused_nanos: f64,
+}
+
+impl AllocationSums {
+    fn plus(self, interval: &Interval) -> Self {
+        let bytes = |space: usize| self.bytes[space] + interval.allocated.0[space] as f64;
+        Self {
+            bytes: std::array::from_fn(bytes),
+            mutator_nanos: self.mutator_nanos + interval.mutator.0 as f64,
+            paused_nanos: self.paused_nanos + interval.paused.0 as f64,
+        }
+    }
+
+    fn total_bytes(&self) -> f64 {
+        self.bytes.iter().sum()
+    }
+
+    pub(crate) fn rate(&self) -> Option<Rate> {
+        Work { bytes: self.total_bytes(), nanos: self.mutator_nanos }.rate()
+    }
+
+    pub(crate) fn rate_in(&self, space: Space) -> Option<Rate> {
+        Work { bytes: self.bytes[space as usize], nanos: self.mutator_nanos }.rate()
+    }
+
+    pub(super) fn mutator_utilization(&self) -> Option<f64> {
+        let wall = self.mutator_nanos + self.paused_nanos;
+        (wall > 0.0).then(|| self.mutator_nanos / wall)
+    }
+}
+
+pub(crate) struct AllocationHistory {
+    open: Interval,
+    closed: Ring<Interval>,
+    closed_sums: AllocationSums,
+}
+
+impl AllocationHistory {
+    pub(crate) fn new(history: usize) -> Self {
+        Self {
+            open: Interval::default(),
+            closed: Ring::new(history),
+            closed_sums: AllocationSums::default(),
+        }
+    }
+
+    pub(crate) fn extend(&mut self, sample: Interval) {
+        self.open.merge(sample);
+    }
+
+    /// An interval of no time stays open, so that it neither evicts history nor loses its bytes.
+    pub(crate) fn close(&mut self) {
+        if self.open.mutator > Nanos::ZERO {
+            self.closed.push(mem::take(&mut self.open));
+            let sums = AllocationSums::default();
+            self.closed_sums = self.closed.newest_first().fold(sums, AllocationSums::plus);
+        }
+    }
+
+    pub(crate) fn sums(&self) -> AllocationSums {
+        self.closed_sums.plus(&self.open)
+    }
+
+    pub(super) fn closed_sums(&self) -> &AllocationSums {
+        &self.closed_sums
+    }
+
+    /// The newest whole intervals that cover `window`, or all if they do not.
+    pub(crate) fn sums_over(&self, window: Nanos) -> AllocationSums {
+        let mut sums = AllocationSums::default();
+        for interval in iter::once(&self.open).chain(self.closed.newest_first()) {
+            sums = sums.plus(interval);
+            if sums.mutator_nanos >= window.0.max(1) as f64 {
+                break;
+            }
+        }
+        sums
+    }
+
+    pub(crate) fn bytes_in_last(&self, window: Nanos) -> Option<u64> {
+        let (sums, nanos) = (self.sums_over(window), window.0 as f64);
+        let covered = sums.mutator_nanos >= nanos.max(1.0);
+        covered.then(|| (sums.total_bytes() * nanos / sums.mutator_nanos).round() as u64)
+    }
+}

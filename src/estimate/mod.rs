@@ -1,0 +1,76 @@
+//! The estimators: pure code from intervals and finished collections to [`Estimates`].
+//!
+//! A live tracer and a replayed log both go through [`Estimators`]. `docs/estimators.md` defines
+//! every figure.
+
+mod allocation;
+mod collections;
+mod estimates;
+mod percentiles;
+mod ring;
+mod work;
+
+pub(crate) use allocation::{AllocationHistory, Interval};
+pub use estimates::Estimates;
+pub(crate) use estimates::Figures;
+pub(crate) use percentiles::PauseHistogram;
+
+use crate::values::{Collection, LoggedRates, PhaseIds, Space, Tally};
+use collections::CollectionHistory;
+
+/// How many entries a ring holds, unless the host says otherwise.
+pub(crate) const DEFAULT_HISTORY: usize = 10;
+
+pub(crate) struct Estimators {
+    history: usize,
+    allocation: AllocationHistory,
+    collections: CollectionHistory,
+    /// Brought up to date by every change, so that a query is a division.
+    estimates: Estimates,
+}
+
+impl Estimators {
+    pub(crate) fn new(history: usize, phase_ids: PhaseIds, phase_slots: usize) -> Self {
+        Self {
+            history,
+            allocation: AllocationHistory::new(history),
+            collections: CollectionHistory::new(history, phase_slots),
+            estimates: Estimates(Figures { phase_ids, ..bytemuck::Zeroable::zeroed() }),
+        }
+    }
+
+    pub(crate) fn estimates(&self) -> &Estimates {
+        &self.estimates
+    }
+
+    pub(crate) fn allocation(&self) -> &AllocationHistory {
+        &self.allocation
+    }
+
+    /// Adds a sample to the open interval.
+    pub(crate) fn extend_interval(&mut self, sample: Interval) {
+        self.allocation.extend(sample);
+        self.estimates.0.allocation = self.allocation.sums();
+    }
+
+    /// Ends the open interval, as a collection's last pause does.
+    pub(crate) fn close_interval(&mut self) {
+        self.allocation.close();
+        self.estimates.0.allocation = self.allocation.sums();
+    }
+
+    pub(crate) fn set_open_cycle(&mut self, marking: Tally) {
+        self.estimates.0.open_cycle = marking;
+    }
+
+    /// Learns from a complete record, and returns the estimates that its log line prints.
+    pub(crate) fn add_collection(&mut self, collection: &Collection) -> LoggedRates {
+        self.collections.add(collection, &mut self.estimates.0.collections);
+        LoggedRates {
+            history: self.history,
+            young_speed: self.estimates.young_speed(),
+            marking_speed: self.estimates.marking_speed(),
+            young_allocation: self.allocation.closed_sums().rate_in(Space::Young),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_debug_implementations)]
+
+mod clock;
+mod collect;
+mod estimate;
+mod log;
+mod record;
+mod sync;
+mod values;
+
+pub use clock::{Clock, ManualClock};
+pub use collect::{
+    Activity, Outcome, PausePercentiles, PhaseError, Reader, SharedTracer, Snapshot, Totals,
+    Tracer, TracerBuilder,
+};
+pub use estimate::Estimates;
+pub use record::{HostCounter, Recorder, Recorders, Timer, local};
+pub use values::{
+    Allocated, Anomalies, Anomaly, Collection, HeapSize, Kind, Phase, PhaseClass, PhaseSteps, Rate,
+    Space, Steps, TracerId,
+};
+
+/// Parts that the package `loom_tests` models directly.
+#[cfg(gc_tracer_models)]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::record::raw::Journal;
+}

@@ -1,0 +1,26 @@
+//! The two forms of a collection's log line. `docs/log-format.md` describes both.
+
+pub(crate) mod keys;
+mod name_value;
+mod short;
+
+pub(crate) use keys::is_reserved;
+
+use crate::values::Collection;
+use std::fmt;
+use std::time::Duration;
+
+fn write_prefix(f: &mut fmt::Formatter<'_>, record: &Collection) -> fmt::Result {
+    write!(f, "[{}:{}] {:8} ms: ", std::process::id(), record.tracer, record.end.as_millis())
+}
+
+/// Displays milliseconds, rounded to `DECIMALS` places, with no floating-point error.
+struct Millis<const DECIMALS: u32>(Duration);
+
+impl<const DECIMALS: u32> fmt::Display for Millis<DECIMALS> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (per_ms, unit) = (10_u128.pow(DECIMALS), 10_u128.pow(6 - DECIMALS));
+        let units = (self.0.as_nanos() + unit / 2) / unit;
+        write!(f, "{}.{:02$}", units / per_ms, units % per_ms, DECIMALS as usize)
+    }
+}

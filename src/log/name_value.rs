@@ -1,0 +1,176 @@
+//! The name=value line, for programs. It holds the whole record.
+
+use super::{Millis, keys, write_prefix};
+use crate::estimate::DEFAULT_HISTORY;
+use crate::values::{Collection, Kind, Rate, Space, survival_percent};
+use arrayvec::ArrayVec;
+use std::fmt::{self, Display, Write};
+use std::time::{Duration, SystemTime};
+
+impl Collection {
+    /// The name=value log line, with no line break. `gc-tracer report` and V8's scripts read it.
+    ///
+    /// ```
+    /// let mut tracer = gc_tracer::Tracer::new();
+    /// tracer.begin_pause();
+    /// let collection = tracer.end_pause(gc_tracer::Outcome::full()).unwrap();
+    /// println!("{}", collection.name_value_line());
+    /// ```
+    pub fn name_value_line(&self) -> impl Display + '_ {
+        NameValueLine(self)
+    }
+}
+
+struct NameValueLine<'a>(&'a Collection);
+
+impl Display for NameValueLine<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_prefix(f, self.0)?;
+        write!(f, "{}={}", keys::PAUSE, Millis::<3>(self.0.pause))?;
+        let mut line = Pairs { f, unknown: ArrayVec::new() };
+        // Early, so that a reader knows even a cut line for ours.
+        line.pair(keys::FORMAT, keys::VERSION)?;
+        line.v8_keys(self.0)?;
+        line.phases(self.0)?;
+        line.our_keys(self.0)
+    }
+}
+
+struct Pairs<'a, 'b> {
+    f: &'a mut fmt::Formatter<'b>,
+    /// The keys that V8's scripts need and that were printed as 0 for want of a value.
+    unknown: ArrayVec<&'static str, 7>,
+}
+
+impl Pairs<'_, '_> {
+    fn v8_keys(&mut self, record: &Collection) -> fmt::Result {
+        self.time(keys::MUTATOR, record.mutator_time)?;
+        self.pair(keys::KIND, if record.kind == Kind::Young { "s" } else { "ms" })?;
+        self.required(keys::OBJECTS_BEFORE, record.before.object_bytes)?;
+        self.required(keys::OBJECTS_AFTER, record.after.object_bytes)?;
+        self.required(keys::HOLES_BEFORE, record.before.hole_bytes)?;
+        self.required(keys::HOLES_AFTER, record.after.hole_bytes)?;
+        self.pair(keys::ALLOCATED, record.allocated.total())?;
+        self.required(keys::PROMOTED, record.promoted_bytes)?;
+        self.pair(keys::STEPS, record.marking.steps)?;
+        self.time(keys::STEPS_TIME, record.marking.duration)?;
+        if record.kind == Kind::Young {
+            self.rate(keys::YOUNG_SPEED, record.rates.young_speed)?;
+        } else {
+            self.time(keys::LONGEST_STEP, record.marking.longest)?;
+            self.rate(keys::MARKING_SPEED, record.rates.marking_speed)?;
+        }
+        self.rate(keys::YOUNG_ALLOCATION_RATE, record.rates.young_allocation)?;
+        let percent = |part| survival_percent(part, record.young_bytes_before).map(Decimal);
+        self.optional(keys::PROMOTED_PERCENT, percent(record.promoted_bytes))?;
+        self.optional(keys::STAYED_YOUNG_PERCENT, percent(record.stayed_young_bytes))
+    }
+
+    fn phases(&mut self, record: &Collection) -> fmt::Result {
+        for name in keys::V8_PHASES {
+            if record.phases.slots.iter().all(|&(declared, _)| declared != name) {
+                self.time(name, Duration::ZERO)?;
+            }
+        }
+        for (name, steps) in record.phases.iter().skip(1) {
+            self.time(name, steps.duration)?;
+            write!(self.f, " {name}{}={}", keys::STEPS_SUFFIX, steps.steps)?;
+            if steps.steps > 0 {
+                write!(self.f, " {name}{}={}", keys::BYTES_SUFFIX, steps.bytes)?;
+                write!(self.f, " {name}{}={}", keys::LONGEST_SUFFIX, Millis::<3>(steps.longest))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn our_keys(&mut self, record: &Collection) -> fmt::Result {
+        let unix_time = record.wall_clock.duration_since(SystemTime::UNIX_EPOCH);
+        self.pair(keys::SEQUENCE, record.sequence)?;
+        self.pair(keys::REASON, Word(record.reason))?;
+        self.optional(keys::COLLECTOR_REASON, record.collector_reason.map(Word))?;
+        self.time(keys::START, record.start)?;
+        self.time(keys::LAST_PAUSE_END, record.last_pause_end)?;
+        self.time(keys::UNIX_TIME, unix_time.unwrap_or_default())?;
+        self.pair(keys::PAUSES, record.pauses)?;
+        self.time(keys::LONGEST_PAUSE, record.longest_pause)?;
+        self.time(keys::LAST_PAUSE, record.last_pause)?;
+        self.optional(keys::TIME_TO_SAFEPOINT, record.time_to_safepoint.map(Millis::<3>))?;
+        self.time(keys::PAUSED_IN_INTERVAL, record.paused_in_interval)?;
+        self.time(keys::MUTATOR_STEP_TIME, record.mutator_step_time)?;
+        self.pair(keys::ALLOCATED_YOUNG, record.allocated.get(Space::Young))?;
+        self.pair(keys::ALLOCATED_OLD, record.allocated.get(Space::Old))?;
+        self.pair(keys::ALLOCATED_EXTERNAL, record.allocated.get(Space::External))?;
+        self.optional(keys::COMMITTED_BEFORE, record.before.committed_bytes)?;
+        self.optional(keys::COMMITTED_AFTER, record.after.committed_bytes)?;
+        self.optional(keys::YOUNG_BEFORE, record.young_bytes_before)?;
+        self.optional(keys::STAYED_YOUNG, record.stayed_young_bytes)?;
+        self.pair(keys::MARKED, record.marking.bytes)?;
+        if record.kind == Kind::Young {
+            self.time(keys::YOUNG_LONGEST_STEP, record.marking.longest)?;
+        } else {
+            self.pair(keys::INCREMENTAL, u8::from(record.incremental))?;
+            self.time(keys::MARKING_OUTSIDE_PAUSES, record.marking_outside_pauses)?;
+            self.time(keys::MARKING_WALL_TIME, record.marking_wall_time)?;
+        }
+        self.optional(keys::HISTORY, Some(record.rates.history).filter(|&n| n != DEFAULT_HISTORY))?;
+        for (place, key) in self.unknown.iter().enumerate() {
+            match place {
+                0 => write!(self.f, " {}={key}", keys::UNKNOWN)?,
+                _ => write!(self.f, "-{key}")?,
+            }
+        }
+        // Last, and with a fixed number of decimals, so that a reader can tell a cut line.
+        self.time(keys::END, record.end)
+    }
+
+    fn pair(&mut self, key: &str, value: impl Display) -> fmt::Result {
+        write!(self.f, " {key}={value}")
+    }
+
+    fn time(&mut self, key: &str, time: Duration) -> fmt::Result {
+        self.pair(key, Millis::<3>(time))
+    }
+
+    fn rate(&mut self, key: &'static str, rate: Option<Rate>) -> fmt::Result {
+        self.required(key, rate.map(|rate| Decimal(rate.bytes_per_ms())))
+    }
+
+    fn optional(&mut self, key: &str, value: Option<impl Display>) -> fmt::Result {
+        value.map_or(Ok(()), |value| self.pair(key, value))
+    }
+
+    fn required(&mut self, key: &'static str, value: Option<impl Display>) -> fmt::Result {
+        match value {
+            Some(value) => self.pair(key, value),
+            None => {
+                self.unknown.push(key);
+                self.pair(key, 0)
+            }
+        }
+    }
+}
+
+struct Decimal(f64);
+
+impl Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.3}", self.0)
+    }
+}
+
+/// Any text as one value that V8's pattern matches: `_` for a space, `-` and two hex digits for
+/// each other byte that is not a letter or digit, and a lone `-` for no text.
+struct Word(&'static str);
+
+impl Display for Word {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_char('-');
+        }
+        self.0.bytes().try_for_each(|byte| match byte {
+            b' ' => f.write_char('_'),
+            _ if byte.is_ascii_alphanumeric() => f.write_char(byte.into()),
+            _ => write!(f, "-{byte:02X}"),
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! The short line, for people.
+
+use super::{Millis, write_prefix};
+use crate::values::{Collection, HeapSize, Kind};
+use std::fmt::{self, Write};
+
+/// The short log line, with no line break. Sizes are in MiB, and `?` where unknown.
+///
+/// ```text
+/// [4242:1]      131 ms: Scavenge 5.4 (6.5) -> 4.8 (8.8) MB, 1.0 ms [nursery full].
+/// ```
+impl fmt::Display for Collection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_prefix(f, self)?;
+        let name = match self.kind {
+            Kind::Young => "Scavenge",
+            Kind::Full => "Mark-sweep",
+        };
+        let (before, after, pause) =
+            (Sizes(self.before), Sizes(self.after), Millis::<1>(self.pause));
+        write!(f, "{name} {before} -> {after} MB, {pause} ms")?;
+        if self.marking.steps > 0 {
+            let (time, longest) =
+                (Millis::<1>(self.marking.duration), Millis::<1>(self.marking.longest));
+            write!(f, " (+ {time} ms in {} steps since ", self.marking.steps)?;
+            match self.kind {
+                Kind::Young => f.write_str("last GC)")?,
+                Kind::Full => write!(f, "start of marking, biggest step {longest} ms)")?,
+            }
+        }
+        for reason in [Some(self.reason), self.collector_reason].into_iter().flatten() {
+            write_reason(f, reason)?;
+        }
+        f.write_char('.')
+    }
+}
+
+/// Escapes whatever could end the brackets or the line, or steer a terminal.
+fn write_reason(f: &mut fmt::Formatter<'_>, reason: &str) -> fmt::Result {
+    f.write_str(" [")?;
+    for character in reason.chars() {
+        match character {
+            '[' | ']' => write!(f, "{}", character.escape_unicode())?,
+            '\'' | '"' => f.write_char(character)?,
+            _ => write!(f, "{}", character.escape_debug())?,
+        }
+    }
+    f.write_char(']')
+}
+
+struct Sizes(HeapSize);
+
+impl fmt::Display for Sizes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let write_size = |f: &mut fmt::Formatter<'_>, bytes: Option<u64>| match bytes {
+            Some(bytes) => write!(f, "{:.1}", bytes as f64 / f64::from(1 << 20)),
+            None => f.write_char('?'),
+        };
+        write_size(f, self.0.object_bytes)?;
+        f.write_str(" (")?;
+        write_size(f, self.0.committed_bytes)?;
+        f.write_char(')')
+    }
+}

@@ -1,0 +1,133 @@
+//! One thread's buffer: the only memory that a recorder and the collector share.
+
+use super::raw::{Counter, Cursor, Drained, StepRing};
+use crate::sync::CachePadded;
+use crate::values::{Allocated, Anomaly, MARKING, Nanos, PHASE_SLOTS, Space, Tally};
+
+/// Whose time a buffer's steps take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Mutator,
+    Worker,
+}
+
+/// Takes what a drain finds, apart from allocated bytes.
+pub(crate) trait Sink {
+    fn steps(&mut self, role: Role, slot: usize, tally: Tally);
+    fn foreign_steps(&mut self, tally: Tally);
+    fn anomaly(&mut self, anomaly: Anomaly, count: u64);
+}
+
+/// The plain totals of a buffer: as [`Counter`]s, or as the collector's [`Cursor`]s into them.
+#[derive(Default)]
+#[repr(C)]
+struct Counts<T> {
+    allocated: [T; Space::COUNT],
+    /// A bit for each ring that has ever had a step, and `MISUSE`, so that a drain skips the
+    /// rest. A bit is set before the record that needs it, and never cleared. It has no cursor.
+    used: T,
+    foreign_steps: T,
+    foreign_bytes: T,
+    foreign_nanos: T,
+    clock_reversals: T,
+}
+
+const MISUSE: u64 = 1 << PHASE_SLOTS;
+
+#[repr(C)]
+pub(crate) struct Buffer {
+    counters: CachePadded<Counts<Counter>>,
+    cursors: CachePadded<Counts<Cursor>>,
+    marking: StepRing,
+    host_phases: Box<[StepRing]>,
+}
+
+/// The writing methods are for the buffer's owner alone.
+impl Buffer {
+    pub(super) fn new(phase_slots: usize) -> Self {
+        Self {
+            counters: CachePadded::default(),
+            cursors: CachePadded::default(),
+            marking: StepRing::new(),
+            host_phases: (1..phase_slots).map(|_| StepRing::new()).collect(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn allocate(&self, space: Space, bytes: u64) {
+        self.counters.allocated[space as usize].add(bytes);
+    }
+
+    #[inline]
+    pub(super) fn step(&self, slot: usize, time: Nanos, bytes: u64) {
+        match self.ring(slot) {
+            Some(ring) => ring.push(time, bytes, move || self.counters.used.set_bits(1 << slot)),
+            None => self.foreign_step(time, bytes),
+        }
+    }
+
+    #[cold]
+    fn foreign_step(&self, time: Nanos, bytes: u64) {
+        self.counters.used.set_bits(MISUSE);
+        self.counters.foreign_steps.add(1);
+        self.counters.foreign_bytes.add(bytes);
+        self.counters.foreign_nanos.add(time.0);
+    }
+
+    #[cold]
+    pub(super) fn clock_reversed(&self) {
+        self.counters.used.set_bits(MISUSE);
+        self.counters.clock_reversals.add(1);
+    }
+
+    /// Returns the bytes allocated since the last drain, and gives the rest to `sink`.
+    /// Only the collector may call this.
+    #[inline]
+    pub(super) fn drain(&self, role: Role, sink: &mut impl Sink) -> Allocated {
+        let used = self.counters.used.get();
+        if used != 0 {
+            self.drain_used(used, role, sink);
+        }
+        Allocated(std::array::from_fn(|space| {
+            self.cursors.allocated[space].advance_to(self.counters.allocated[space].get())
+        }))
+    }
+
+    #[inline(never)]
+    fn drain_used(&self, mut used: u64, role: Role, sink: &mut impl Sink) {
+        while used != 0 {
+            let slot = used.trailing_zeros() as usize;
+            used &= used - 1;
+            match self.ring(slot).map(StepRing::drain) {
+                Some(Drained::Nothing) => {}
+                Some(Drained::Steps { tally, longest_is_bound }) => {
+                    sink.steps(role, slot, tally);
+                    sink.anomaly(Anomaly::LongestIsBound, longest_is_bound.into());
+                }
+                Some(Drained::Deferred) => sink.anomaly(Anomaly::DeferredSteps, 1),
+                None => self.drain_misuse(sink),
+            }
+        }
+    }
+
+    #[cold]
+    fn drain_misuse(&self, sink: &mut impl Sink) {
+        let (counters, cursors) = (&self.counters, &self.cursors);
+        sink.foreign_steps(Tally {
+            steps: cursors.foreign_steps.advance_to(counters.foreign_steps.get()),
+            bytes: cursors.foreign_bytes.advance_to(counters.foreign_bytes.get()),
+            time: Nanos(cursors.foreign_nanos.advance_to(counters.foreign_nanos.get())),
+            longest: Nanos::ZERO,
+        });
+        let reversals = cursors.clock_reversals.advance_to(counters.clock_reversals.get());
+        sink.anomaly(Anomaly::ClockReversal, reversals);
+    }
+
+    #[inline]
+    fn ring(&self, slot: usize) -> Option<&StepRing> {
+        match slot {
+            MARKING => Some(&self.marking),
+            _ => self.host_phases.get(slot - 1),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! A wrapping running total with one writer, and a reader's place in it.
+//!
+//! All accesses are Relaxed and have no partner: a total publishes nothing but itself, and
+//! coherence alone lets a reader see every addition that happens-before it, and never go back.
+
+use crate::sync::{AtomicU64, Relaxed};
+
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    /// Only the owner of the enclosing buffer may call this.
+    #[inline]
+    pub(crate) fn add(&self, amount: u64) {
+        self.0.store(self.get().wrapping_add(amount), Relaxed);
+    }
+
+    /// Sets bits instead of adding. Only the owner may call this.
+    pub(crate) fn set_bits(&self, bits: u64) {
+        self.0.store(self.get() | bits, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// The last total that the collector saw. Only the collector writes it.
+#[derive(Default)]
+pub(crate) struct Cursor(AtomicU64);
+
+impl Cursor {
+    /// Moves to `total`, and returns the wrapping gain.
+    #[inline]
+    pub(crate) fn advance_to(&self, total: u64) -> u64 {
+        let gain = total.wrapping_sub(self.get());
+        self.0.store(total, Relaxed);
+        gain
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}

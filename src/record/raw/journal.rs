@@ -1,0 +1,71 @@
+//! The latest few values from one writer, for any number of readers. Nobody waits.
+
+use super::{READ_ATTEMPTS, sequence::Sequence};
+use crate::sync::{AtomicU64, Relaxed};
+use bytemuck::Pod;
+use std::marker::PhantomData;
+
+/// A ring of values, numbered from 1. `T` must be made of 64-bit words.
+pub struct Journal<T> {
+    sequence: Sequence,
+    slots: u64,
+    /// Relaxed throughout: `sequence` orders these.
+    words: Box<[AtomicU64]>,
+    values: PhantomData<T>,
+}
+
+impl<T: Pod> Journal<T> {
+    const WORDS: usize = size_of::<T>() / size_of::<u64>();
+
+    /// A journal that keeps the latest `keep` values readable, even while the next is written.
+    pub fn new(keep: usize) -> Self {
+        let slots = keep + 1;
+        Self {
+            sequence: Sequence::default(),
+            slots: slots as u64,
+            words: (0..slots * Self::WORDS).map(|_| AtomicU64::new(0)).collect(),
+            values: PhantomData,
+        }
+    }
+
+    /// Appends a value. Only one thread at a time may call this.
+    pub fn push(&self, value: &T) {
+        let number = self.sequence.written() + 1;
+        let words: &[u64] = bytemuck::cast_slice(std::slice::from_ref(value));
+        self.sequence.publish(number, || {
+            for (shared, &word) in self.slot(number).iter().zip(words) {
+                shared.store(word, Relaxed);
+            }
+        });
+    }
+
+    /// Copies the newest value into `copy` if its number is above `known`, and returns that
+    /// number. If there is none or the writer keeps winning the race, `copy` stays as it was.
+    pub fn refresh(&self, known: u64, copy: &mut T) -> u64 {
+        for _ in 0..READ_ATTEMPTS {
+            let newest = self.sequence.newest();
+            if newest == known {
+                break;
+            }
+            if let Some(value) = self.read(newest) {
+                *copy = value;
+                return newest;
+            }
+        }
+        known
+    }
+
+    /// The whole value with this published number, unless it has been overwritten.
+    fn read(&self, number: u64) -> Option<T> {
+        let mut value = T::zeroed();
+        let words: &mut [u64] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut value));
+        for (word, shared) in words.iter_mut().zip(self.slot(number)) {
+            *word = shared.load(Relaxed);
+        }
+        (number >= self.sequence.oldest_intact(self.slots)).then_some(value)
+    }
+
+    fn slot(&self, number: u64) -> &[AtomicU64] {
+        &self.words[(number % self.slots) as usize * Self::WORDS..][..Self::WORDS]
+    }
+}

@@ -1,0 +1,20 @@
+//! Every ordering stronger than `Relaxed`, and the pointers that need them.
+//!
+//! Each ordering's comment names its partner and the race that it stops; `docs/memory-model.md`
+//! names the model that fails without it. Step numbers are not expected to wrap: at one step a
+//! nanosecond that takes 584 years.
+
+mod counter;
+mod journal;
+mod once_box;
+mod registry;
+mod sequence;
+mod step_ring;
+
+pub(crate) use counter::{Counter, Cursor};
+pub use journal::Journal;
+pub(crate) use registry::{Claim, Registry};
+pub(crate) use step_ring::{Drained, StepRing};
+
+/// How often a reader tries before it leaves a fast writer for later.
+const READ_ATTEMPTS: usize = if cfg!(gc_tracer_models) { 2 } else { 4 };

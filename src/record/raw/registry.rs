@@ -1,0 +1,179 @@
+//! Per-thread buffers that threads claim and release without a lock.
+//!
+//! A buffer is never freed before its registry, and its next owner continues its totals, so a
+//! thread's exit needs no flush. Two bitmaps per chunk let a drain skip the idle buffers.
+
+use super::once_box::{Global, Memory, OnceBox};
+use crate::sync::{Acquire, AtomicPtr, AtomicU64, Relaxed, Release, const_fn};
+use std::ops::Deref;
+use std::ptr::{self, NonNull};
+use std::{iter, mem};
+
+/// Smaller under loom, where each slot is state to explore.
+const CHUNK_SLOTS: usize = if cfg!(gc_tracer_loom) { 2 } else { 64 };
+
+#[repr(C)]
+struct Chunk<T: Send + Sync, M: Memory> {
+    /// A bit for each slot that has an owner.
+    owned: AtomicU64,
+    /// A bit for each slot that was released since the last drain.
+    released: AtomicU64,
+    next: OnceBox<Self, M>,
+    slots: [OnceBox<T, M>; CHUNK_SLOTS],
+}
+
+impl<T: Send + Sync, M: Memory> Chunk<T, M> {
+    fn new() -> Self {
+        Self {
+            owned: AtomicU64::new(0),
+            released: AtomicU64::new(0),
+            next: OnceBox::new(),
+            slots: std::array::from_fn(|_| OnceBox::new()),
+        }
+    }
+
+    /// Takes the lowest free slot. It retries only because another thread got one.
+    fn take_slot(&self) -> Option<usize> {
+        loop {
+            // Relaxed: a guess, which the update below checks.
+            let slot = self.owned.load(Relaxed).trailing_ones() as usize;
+            if slot >= CHUNK_SLOTS {
+                return None;
+            }
+            // Pairs with the clearing in `Claim::drop`: we continue from the last owner's totals.
+            if self.owned.fetch_or(1 << slot, Acquire) & (1 << slot) == 0 {
+                return Some(slot);
+            }
+        }
+    }
+
+    /// The slots that may hold something undrained.
+    #[inline]
+    fn take_active(&self) -> u64 {
+        // Pairs with the clearing in `Claim::drop`: a slot that is no longer owned shows as
+        // released, so it cannot slip between the two bitmaps.
+        let owned = self.owned.load(Acquire);
+        // Relaxed: this only saves the locked instruction.
+        if self.released.load(Relaxed) == 0 {
+            return owned;
+        }
+        // Pairs with the setting in `Claim::drop`: the visit that uses up a bit sees the last
+        // record made before it.
+        owned | self.released.swap(0, Acquire)
+    }
+}
+
+pub(crate) struct Registry<T: Send + Sync, M: Memory = Global> {
+    first: OnceBox<Chunk<T, M>, M>,
+    /// Null, or one of our chunks that lately had a free slot, which saves a claim the search.
+    hint: AtomicPtr<Chunk<T, M>>,
+}
+
+impl<T: Send + Sync, M: Memory> Registry<T, M> {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self { first: OnceBox::new(), hint: AtomicPtr::new(ptr::null_mut()) }
+        }
+    }
+
+    /// Becomes the one owner of an idle buffer, or of a new one from `make`. Lock-free.
+    ///
+    /// # Safety
+    /// The registry must neither move nor be dropped while the claim exists.
+    pub(crate) unsafe fn claim(&self, make: impl FnOnce() -> T) -> Claim<T, M> {
+        // Pairs with `suggest`: the chunk is initialised.
+        let hint = self.hint.load(Acquire);
+        // SAFETY: null, or a chunk that lives as long as `self`.
+        let hinted = unsafe { hint.as_ref() }.and_then(|chunk| Some((chunk, chunk.take_slot()?)));
+        let (chunk, slot) = hinted.unwrap_or_else(|| self.search());
+        Claim {
+            buffer: chunk.slots[slot].get_or_init(make).into(),
+            registry: self.into(),
+            chunk: chunk.into(),
+            bit: 1 << slot,
+        }
+    }
+
+    fn search(&self) -> (&Chunk<T, M>, usize) {
+        let mut link = &self.first;
+        loop {
+            let chunk = link.get_or_init(Chunk::new);
+            if let Some(slot) = chunk.take_slot() {
+                self.suggest(chunk);
+                return (chunk, slot);
+            }
+            link = &chunk.next;
+        }
+    }
+
+    fn suggest(&self, chunk: &Chunk<T, M>) {
+        // Pairs with `claim`, which reaches the chunk without following the links.
+        self.hint.store(ptr::from_ref(chunk).cast_mut(), Release);
+    }
+
+    /// Visits each buffer that has an owner or lost one since the last call. Wait-free.
+    /// Only the collector may call this.
+    #[inline]
+    pub(crate) fn for_each_active(&self, mut visit: impl FnMut(&T)) {
+        for chunk in self.chunks() {
+            let mut active = chunk.take_active();
+            while active != 0 {
+                let slot = active.trailing_zeros() as usize;
+                active &= active - 1;
+                // Empty while its first owner is still making it.
+                if let Some(buffer) = chunk.slots[slot].get() {
+                    visit(buffer);
+                }
+            }
+        }
+    }
+
+    fn chunks(&self) -> impl Iterator<Item = &Chunk<T, M>> {
+        iter::successors(self.first.get(), |chunk| chunk.next.get())
+    }
+}
+
+impl<T: Send + Sync, M: Memory> Drop for Registry<T, M> {
+    fn drop(&mut self) {
+        // One link at a time, since recursion could overflow a small stack.
+        let unlink = |chunk: &mut Chunk<T, M>| mem::replace(&mut chunk.next, OnceBox::new());
+        while let Some(rest) = self.first.clear_after(unlink) {
+            self.first = rest;
+        }
+    }
+}
+
+/// The right to write one buffer. The pointers are valid by the contract of [`Registry::claim`].
+pub(crate) struct Claim<T: Send + Sync, M: Memory = Global> {
+    buffer: NonNull<T>,
+    registry: NonNull<Registry<T, M>>,
+    chunk: NonNull<Chunk<T, M>>,
+    bit: u64,
+}
+
+// SAFETY: a claim acts as shared references to atomics and to a `T: Sync`.
+unsafe impl<T: Send + Sync, M: Memory> Send for Claim<T, M> {}
+// SAFETY: `&Claim` gives only `&T`.
+unsafe impl<T: Send + Sync, M: Memory> Sync for Claim<T, M> {}
+
+impl<T: Send + Sync, M: Memory> Deref for Claim<T, M> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the registry outlives the claim, and keeps its buffers.
+        unsafe { self.buffer.as_ref() }
+    }
+}
+
+impl<T: Send + Sync, M: Memory> Drop for Claim<T, M> {
+    fn drop(&mut self) {
+        // SAFETY: the registry outlives the claim, and keeps its chunks.
+        let (registry, chunk) = unsafe { (self.registry.as_ref(), self.chunk.as_ref()) };
+        // Pairs with the swap in `take_active`: our last records are not missed for good.
+        chunk.released.fetch_or(self.bit, Release);
+        // Pairs with `take_slot`, for our totals, and the load in `take_active`, for the bit above.
+        chunk.owned.fetch_and(!self.bit, Release);
+        registry.suggest(chunk);
+    }
+}

@@ -1,0 +1,46 @@
+//! The protocol of a ring that one writer overwrites while others read it.
+//!
+//! Entries are numbered, and entry `n` lives in slot `n % capacity`. The writer fills the slot
+//! after the newest and then publishes its number, so a writer frozen midway has dirtied only a
+//! slot that readers do not trust. A reader reads first, and then checks that it was not lapped.
+
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release, fence};
+
+/// The number of the newest entry. Entry 0 is the ring's initial content.
+#[derive(Default)]
+pub(super) struct Sequence(AtomicU64);
+
+impl Sequence {
+    /// The newest number, for the writer. Relaxed: it reads its own store.
+    #[inline]
+    pub(super) fn written(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Runs `fill`, which stores entry `number` with Relaxed stores, and publishes it.
+    #[inline]
+    pub(super) fn publish(&self, number: u64, fill: impl FnOnce()) {
+        // Pairs with the fence in `oldest_intact`: a reader that saw any of these stores also
+        // sees the previous number, and so knows that it was lapped.
+        fence(Release);
+        fill();
+        // Pairs with `newest`: the number is never seen before its entry.
+        self.0.store(number, Release);
+    }
+
+    /// The newest number, for a reader.
+    #[inline]
+    pub(super) fn newest(&self) -> u64 {
+        // Pairs with the store in `publish`: the entry is complete.
+        self.0.load(Acquire)
+    }
+
+    /// Of the entries that the caller has just read, those from this number on were whole.
+    #[inline]
+    pub(super) fn oldest_intact(&self, capacity: u64) -> u64 {
+        // Pairs with the fence in `publish`: the load below is not older than what was read.
+        fence(Acquire);
+        let being_written = self.0.load(Relaxed).wrapping_add(1);
+        being_written.saturating_sub(capacity - 1)
+    }
+}

@@ -1,0 +1,177 @@
+//! A thread's handle for recording, and the handle that makes them.
+
+use super::buffer::{Buffer, Role};
+use super::raw::Claim;
+use super::{Shared, Ticks, Timer};
+use crate::sync::Arc;
+use crate::values::{Nanos, Phase, PhaseIds, Space, TracerId};
+use std::fmt;
+use std::time::Duration;
+
+/// Records one thread's allocation and collector work.
+///
+/// Every recording method is **wait-free**: no lock, allocation, system call or panic. A recorder
+/// can move between threads and outlive its tracer. Dropping it loses nothing, and frees its
+/// buffer for the next thread.
+///
+/// ```
+/// use gc_tracer::{Phase, Space, Tracer};
+/// use std::time::Duration;
+///
+/// let mut tracer = Tracer::new();
+/// let mut recorder = tracer.recorder();
+/// recorder.allocated(Space::Young, 64);
+/// recorder.marking_step(Duration::from_micros(120), 65_536); // timed by the host
+/// recorder.time(Phase::MARKING).add_bytes(4096); // timed by a guard
+///
+/// tracer.sample();
+/// assert_eq!(tracer.totals().marking.bytes, 69_632);
+/// ```
+///
+/// A buffer has one writer, so a recorder cannot be cloned:
+///
+/// ```compile_fail,E0599
+/// let recorder = gc_tracer::Tracer::new().recorder();
+/// let second = recorder.clone();
+/// ```
+///
+/// Nor can two threads record through one:
+///
+/// ```compile_fail,E0499
+/// let mut recorder = gc_tracer::Tracer::new().recorder();
+/// std::thread::scope(|scope| {
+///     scope.spawn(|| recorder.allocated(gc_tracer::Space::Young, 1));
+///     scope.spawn(|| recorder.allocated(gc_tracer::Space::Young, 1));
+/// });
+/// ```
+pub struct Recorder {
+    /// Declared before `shared`, so that it is dropped first.
+    buffer: Claim<Buffer>,
+    phase_ids: PhaseIds,
+    lap_start: Ticks,
+    shared: Arc<Shared>,
+}
+
+impl Recorder {
+    pub(crate) fn new(shared: &Arc<Shared>, role: Role) -> Self {
+        let make = || Buffer::new(shared.phases.slots.len());
+        Self {
+            // SAFETY: the registry is inside `shared`, which we hold until the claim is gone.
+            buffer: unsafe { shared.buffers(role).claim(make) },
+            phase_ids: shared.phases.ids,
+            lap_start: Ticks::NEVER,
+            shared: Arc::clone(shared),
+        }
+    }
+
+    /// Counts allocated bytes, per object or per allocation buffer.
+    #[inline]
+    pub fn allocated(&mut self, space: Space, bytes: u64) {
+        self.buffer.allocate(space, bytes);
+    }
+
+    /// Records a step of [`Phase::MARKING`] that the host timed.
+    #[inline]
+    pub fn marking_step(&mut self, duration: Duration, bytes: u64) {
+        self.step(Phase::MARKING, duration, bytes);
+    }
+
+    /// Records a step that the host timed, and the bytes that it processed.
+    #[inline]
+    pub fn step(&mut self, phase: Phase, duration: Duration, bytes: u64) {
+        self.buffer.step(self.phase_ids.slot(phase), duration.into(), bytes);
+    }
+
+    /// Starts a step that is recorded when the guard is dropped.
+    #[inline]
+    pub fn time(&mut self, phase: Phase) -> Timer<'_> {
+        let start = self.shared.timebase.now();
+        Timer::new(self, phase, start)
+    }
+
+    /// Starts the clock for the next [`lap`](Self::lap).
+    #[inline]
+    pub fn start_lap(&mut self) {
+        self.lap_start = self.shared.timebase.now();
+    }
+
+    /// Records the time since the previous lap or [`start_lap`](Self::start_lap) as a step, and
+    /// starts the next lap, with one read of the clock.
+    ///
+    /// ```
+    /// # use gc_tracer::{Phase, PhaseClass, Tracer};
+    /// let mut builder = Tracer::builder();
+    /// let roots = builder.phase("roots", PhaseClass::Pause)?;
+    /// let mut recorder = builder.build().recorder();
+    ///
+    /// recorder.start_lap();
+    /// // ... scan the roots ...
+    /// recorder.lap(roots, 0);
+    /// // ... mark ...
+    /// recorder.lap(Phase::MARKING, 1 << 20);
+    /// # Ok::<(), gc_tracer::PhaseError>(())
+    /// ```
+    #[inline]
+    pub fn lap(&mut self, phase: Phase, bytes: u64) {
+        self.lap_start = self.step_since(self.lap_start, phase, bytes);
+    }
+
+    /// The tracer that this records into.
+    pub fn tracer_id(&self) -> TracerId {
+        self.shared.id
+    }
+
+    /// Records a step that ends now, and returns that time.
+    #[inline]
+    pub(super) fn step_since(&mut self, start: Ticks, phase: Phase, bytes: u64) -> Ticks {
+        let timebase = &self.shared.timebase;
+        let end = timebase.now();
+        let time = timebase.between(start, end).unwrap_or_else(|| {
+            self.buffer.clock_reversed();
+            Nanos::ZERO
+        });
+        self.buffer.step(self.phase_ids.slot(phase), time, bytes);
+        end
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorder").field("tracer", &self.shared.id).finish_non_exhaustive()
+    }
+}
+
+/// A cheap, cloneable handle from which any thread gets a [`Recorder`].
+///
+/// Getting one is **lock-free**. It allocates only when no idle buffer is left.
+///
+/// ```
+/// let mut tracer = gc_tracer::Tracer::new();
+/// let recorders = tracer.recorders();
+/// std::thread::spawn(move || recorders.mutator().allocated(gc_tracer::Space::Old, 32))
+///     .join()
+///     .unwrap();
+/// tracer.sample();
+/// assert_eq!(tracer.totals().allocated_bytes, 32);
+/// ```
+#[derive(Clone)]
+pub struct Recorders(pub(crate) Arc<Shared>);
+
+impl Recorders {
+    /// A recorder for a thread that runs the program. Its steps outside pauses also count as
+    /// [`mutator_step_time`](crate::Totals::mutator_step_time).
+    pub fn mutator(&self) -> Recorder {
+        Recorder::new(&self.0, Role::Mutator)
+    }
+
+    /// A recorder for a background thread of the collector.
+    pub fn worker(&self) -> Recorder {
+        Recorder::new(&self.0, Role::Worker)
+    }
+}
+
+impl fmt::Debug for Recorders {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Recorders").field(&self.0.id).finish()
+    }
+}

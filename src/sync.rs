@@ -1,0 +1,84 @@
+//! The one source of atomics and locks: the real ones, or loom's under `--cfg gc_tracer_loom`.
+//!
+//! Both sides have the same names and orderings, so the models run the code that ships.
+
+#[cfg(not(target_has_atomic = "64"))]
+compile_error!("gc-tracer needs lock-free 64-bit atomics, which this target does not have");
+
+#[cfg(all(gc_tracer_loom, not(feature = "loom")))]
+compile_error!("`--cfg gc_tracer_loom` also needs gc-tracer's `loom` feature");
+
+pub(crate) use crossbeam_utils::CachePadded;
+pub(crate) use imp::*;
+pub(crate) use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// For state that orders nothing and that loom need not explore: ids and test clocks.
+pub(crate) mod unmodelled {
+    pub(crate) use std::sync::{Arc, atomic::AtomicU64};
+}
+
+#[cfg(not(gc_tracer_loom))]
+mod imp {
+    pub(crate) use atomic::Atomic;
+    pub(crate) use parking_lot::Mutex;
+    pub(crate) use std::sync::Arc;
+    pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
+    pub(crate) use std::thread_local as const_thread_local;
+
+    /// Declares a `const fn`, where the atomics allow it.
+    macro_rules! const_fn {
+        ($(#[$meta:meta])* $vis:vis fn $($rest:tt)*) => { $(#[$meta])* $vis const fn $($rest)* };
+    }
+    pub(crate) use const_fn;
+}
+
+#[cfg(gc_tracer_loom)]
+mod imp {
+    use bytemuck::{CheckedBitPattern, NoUninit};
+    pub(crate) use loom::sync::Arc;
+    pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU64, fence};
+    use loom::sync::atomic::{AtomicU8, Ordering};
+    use std::{marker::PhantomData, ops::DerefMut, sync::PoisonError};
+
+    macro_rules! const_fn {
+        ($item:item) => {
+            $item
+        };
+    }
+    macro_rules! const_thread_local {
+        ($($(#[$meta:meta])* static $name:ident: $type:ty = const $value:block;)*) => {
+            loom::thread_local! { $($(#[$meta])* static $name: $type = $value;)* }
+        };
+    }
+    pub(crate) use {const_fn, const_thread_local};
+
+    /// `atomic::Atomic` for one-byte values.
+    pub(crate) struct Atomic<T>(AtomicU8, PhantomData<T>);
+
+    impl<T: NoUninit + CheckedBitPattern> Atomic<T> {
+        pub(crate) const fn is_lock_free() -> bool {
+            atomic::Atomic::<T>::is_lock_free()
+        }
+        pub(crate) fn new(value: T) -> Self {
+            Self(AtomicU8::new(bytemuck::cast(value)), PhantomData)
+        }
+        pub(crate) fn load(&self, order: Ordering) -> T {
+            bytemuck::checked::cast(self.0.load(order))
+        }
+        pub(crate) fn store(&self, value: T, order: Ordering) {
+            self.0.store(bytemuck::cast(value), order);
+        }
+    }
+
+    /// loom's mutex with parking_lot's signature.
+    pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(loom::sync::Mutex::new(value))
+        }
+        pub(crate) fn lock(&self) -> impl DerefMut<Target = T> + '_ {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        }
+    }
+}

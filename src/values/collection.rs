@@ -1,0 +1,240 @@
+//! The record of one finished collection.
+
+use super::{Allocated, PhaseSteps, Rate, Steps};
+use crate::sync::{Relaxed, unmodelled::AtomicU64};
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+/// Tells the tracers of one process apart. Log lines and exports carry it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TracerId(pub(crate) u64);
+
+impl TracerId {
+    pub(crate) fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        // Relaxed: only uniqueness matters.
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+impl From<TracerId> for u64 {
+    fn from(id: TracerId) -> Self {
+        id.0
+    }
+}
+
+impl fmt::Display for TracerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What a collection covered. It displays as `young` or `full`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The young generation only.
+    Young,
+    /// The whole heap.
+    Full,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 2] = [Self::Young, Self::Full];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Young => "young",
+            Self::Full => "full",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The size of a heap in bytes, as far as the host knows it.
+///
+/// ```
+/// let size = gc_tracer::HeapSize::new().objects(5 << 20).committed(8 << 20);
+/// assert_eq!(size.hole_bytes, None);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[must_use]
+pub struct HeapSize {
+    /// Bytes in objects.
+    pub object_bytes: Option<u64>,
+    /// Bytes taken from the operating system.
+    pub committed_bytes: Option<u64>,
+    /// Bytes on free lists.
+    pub hole_bytes: Option<u64>,
+}
+
+impl HeapSize {
+    /// A size of which nothing is known.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the bytes in objects.
+    pub fn objects(mut self, bytes: u64) -> Self {
+        self.object_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets the bytes taken from the operating system.
+    pub fn committed(mut self, bytes: u64) -> Self {
+        self.committed_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets the bytes on free lists.
+    pub fn holes(mut self, bytes: u64) -> Self {
+        self.hole_bytes = Some(bytes);
+        self
+    }
+
+    /// These figures, and `earlier`'s where they are unknown.
+    pub(crate) fn or(self, earlier: Self) -> Self {
+        Self {
+            object_bytes: self.object_bytes.or(earlier.object_bytes),
+            committed_bytes: self.committed_bytes.or(earlier.committed_bytes),
+            hole_bytes: self.hole_bytes.or(earlier.hole_bytes),
+        }
+    }
+}
+
+/// A finished collection. The tracer never changes it afterwards.
+///
+/// It displays as the short log line; [`name_value_line`](Self::name_value_line) has everything.
+/// Points in time count from the tracer's creation. A collection's *interval* runs from the
+/// previous collection's last pause to its own, so the intervals add up to the totals.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Collection {
+    /// The tracer that recorded it.
+    pub tracer: TracerId,
+    /// Counts from 1, in the order in which last pauses ended.
+    pub sequence: u64,
+    /// Young or full.
+    pub kind: Kind,
+    /// Whether it is a full collection that marked outside its own pauses.
+    pub incremental: bool,
+    /// Why it ran, or `"unknown"`.
+    pub reason: &'static str,
+    /// Why this kind of collection was chosen.
+    pub collector_reason: Option<&'static str>,
+    /// When its first pause began.
+    pub start: Duration,
+    /// When its last pause ended.
+    pub last_pause_end: Duration,
+    /// When it was finished: later than the last pause if sweeping went on.
+    pub end: Duration,
+    /// The system's date and time at `end`.
+    pub wall_clock: SystemTime,
+    /// How many pauses it took.
+    pub pauses: u64,
+    /// The sum of its pauses.
+    pub pause: Duration,
+    /// The longest of its pauses.
+    pub longest_pause: Duration,
+    /// The last of its pauses.
+    pub last_pause: Duration,
+    /// The part of `pause` before the world was stopped, if the host reported that.
+    pub time_to_safepoint: Option<Duration>,
+    /// The time in its interval outside every pause.
+    pub mutator_time: Duration,
+    /// The thread time in its interval that mutators spent on steps outside pauses.
+    pub mutator_step_time: Duration,
+    /// The bytes allocated in its interval.
+    pub allocated: Allocated,
+    /// The heap before its last pause.
+    pub before: HeapSize,
+    /// The heap once it was finished.
+    pub after: HeapSize,
+    /// The bytes in the young generation before it.
+    pub young_bytes_before: Option<u64>,
+    /// The young bytes that moved to the old generation.
+    pub promoted_bytes: Option<u64>,
+    /// The young bytes that survived and stayed young.
+    pub stayed_young_bytes: Option<u64>,
+    /// Promoted and stayed-young bytes, in percent of the young bytes before.
+    pub survival_percent: Option<f64>,
+    /// Marking since the last collection of any kind if this is young, or else since the last full.
+    pub marking: Steps,
+    /// For a full collection, the part of `marking.duration` outside its own pauses.
+    pub marking_outside_pauses: Duration,
+    /// For a full collection, the wall time between the drains that found marking, or the thread
+    /// time where that is less. It errs high when other work shares those stretches.
+    pub marking_wall_time: Duration,
+    /// The steps of every phase credited to it.
+    pub phases: PhaseSteps,
+    /// The time in its interval inside any pause, its own or not.
+    pub(crate) paused_in_interval: Duration,
+    pub(crate) rates: LoggedRates,
+}
+
+impl Collection {
+    pub(crate) const UNKNOWN_REASON: &str = "unknown";
+
+    /// A collection of which nothing else is known yet.
+    pub(crate) fn blank(tracer: TracerId, kind: Kind) -> Self {
+        Self {
+            tracer,
+            sequence: 0,
+            kind,
+            incremental: false,
+            reason: Self::UNKNOWN_REASON,
+            collector_reason: None,
+            start: Duration::ZERO,
+            last_pause_end: Duration::ZERO,
+            end: Duration::ZERO,
+            wall_clock: SystemTime::UNIX_EPOCH,
+            pauses: 0,
+            pause: Duration::ZERO,
+            longest_pause: Duration::ZERO,
+            last_pause: Duration::ZERO,
+            time_to_safepoint: None,
+            mutator_time: Duration::ZERO,
+            mutator_step_time: Duration::ZERO,
+            allocated: Allocated::default(),
+            before: HeapSize::new(),
+            after: HeapSize::new(),
+            young_bytes_before: None,
+            promoted_bytes: None,
+            stayed_young_bytes: None,
+            survival_percent: None,
+            marking: Steps::default(),
+            marking_outside_pauses: Duration::ZERO,
+            marking_wall_time: Duration::ZERO,
+            phases: PhaseSteps::default(),
+            paused_in_interval: Duration::ZERO,
+            rates: LoggedRates::default(),
+        }
+    }
+
+    /// The young bytes that survived, if the host gave either part.
+    pub(crate) fn survivor_bytes(&self) -> Option<u64> {
+        let parts = [self.promoted_bytes, self.stayed_young_bytes];
+        parts.into_iter().flatten().reduce(u64::saturating_add)
+    }
+}
+
+/// `part` in percent of `young_bytes`, if both are known and there were young bytes.
+pub(crate) fn survival_percent(part: Option<u64>, young_bytes: Option<u64>) -> Option<f64> {
+    Some(100.0 * part? as f64 / young_bytes.filter(|&bytes| bytes > 0)? as f64)
+}
+
+/// The estimates that a collection's log line prints, as they stood once it was finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct LoggedRates {
+    /// The length of the rings behind them, which a replay needs.
+    pub history: usize,
+    pub young_speed: Option<Rate>,
+    pub marking_speed: Option<Rate>,
+    pub young_allocation: Option<Rate>,
+}

@@ -1,0 +1,17 @@
+//! Plain values that every layer shares. Nothing here is concurrent or reads a clock.
+
+mod anomaly;
+mod collection;
+mod phase;
+mod steps;
+mod units;
+
+pub use anomaly::{Anomalies, Anomaly};
+pub use collection::{Collection, HeapSize, Kind, TracerId};
+pub(crate) use collection::{LoggedRates, survival_percent};
+pub(crate) use phase::{MARKING, PHASE_SLOTS, PhaseIds, PhaseTable};
+pub use phase::{Phase, PhaseClass, PhaseSteps};
+pub use steps::Steps;
+pub(crate) use steps::Tally;
+pub(crate) use units::Nanos;
+pub use units::{Allocated, Rate, Space};

@@ -1,0 +1,50 @@
+//! The sum of some steps.
+
+use super::Nanos;
+use bytemuck::{Pod, Zeroable};
+use std::time::Duration;
+
+/// The steps of one phase over some span of time, summed over all threads. Sums saturate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Steps {
+    /// How many steps there were.
+    pub steps: u64,
+    /// The bytes that they processed.
+    pub bytes: u64,
+    /// Their thread time, which can exceed wall time when threads work side by side.
+    pub duration: Duration,
+    /// The longest one.
+    pub longest: Duration,
+}
+
+/// [`Steps`] as plain words, which can be published through atomics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Tally {
+    pub steps: u64,
+    pub bytes: u64,
+    pub time: Nanos,
+    pub longest: Nanos,
+}
+
+impl Tally {
+    #[inline]
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.steps = self.steps.saturating_add(other.steps);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.time += other.time;
+        self.longest = self.longest.max(other.longest);
+    }
+}
+
+impl From<Tally> for Steps {
+    fn from(tally: Tally) -> Self {
+        Self {
+            steps: tally.steps,
+            bytes: tally.bytes,
+            duration: tally.time.into(),
+            longest: tally.longest.into(),
+        }
+    }
+}

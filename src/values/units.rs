@@ -1,0 +1,128 @@
+//! Time, bytes per space, and bytes per time.
+
+use bytemuck::{Pod, Zeroable};
+use std::fmt;
+use std::ops::{Add, AddAssign, Sub};
+use std::time::Duration;
+
+/// A duration in one word. Its arithmetic saturates, at 584 years.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Nanos(pub u64);
+
+impl Nanos {
+    pub(crate) const ZERO: Self = Self(0);
+    pub(crate) const MILLISECOND: Self = Self(1_000_000);
+}
+
+impl From<Duration> for Nanos {
+    #[inline]
+    fn from(duration: Duration) -> Self {
+        #[cold]
+        fn saturating(duration: Duration) -> u64 {
+            u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
+        }
+        // Steps last under a second, so recording skips the wide multiplication.
+        Self(match duration.as_secs() {
+            0 => duration.subsec_nanos().into(),
+            _ => saturating(duration),
+        })
+    }
+}
+
+impl From<Nanos> for Duration {
+    #[inline]
+    fn from(nanos: Nanos) -> Self {
+        Self::from_nanos(nanos.0)
+    }
+}
+
+impl Add for Nanos {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl AddAssign for Nanos {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sub for Nanos {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+/// Where bytes were allocated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Space {
+    /// The nursery.
+    Young,
+    /// The old generation, or the whole heap of a collector without generations.
+    Old,
+    /// Memory outside the heap that heap objects keep alive.
+    External,
+}
+
+impl Space {
+    pub(crate) const COUNT: usize = 3;
+}
+
+/// Bytes allocated, per [`Space`]. Sums saturate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Allocated(pub(crate) [u64; Space::COUNT]);
+
+impl Allocated {
+    /// The bytes of one space.
+    pub fn get(&self, space: Space) -> u64 {
+        self.0[space as usize]
+    }
+
+    /// The bytes of all spaces.
+    pub fn total(&self) -> u64 {
+        self.0.into_iter().fold(0, u64::saturating_add)
+    }
+
+    #[inline]
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.0 = std::array::from_fn(|space| self.0[space].saturating_add(other.0[space]));
+    }
+}
+
+/// Bytes per unit of time: an allocation rate or a collector's speed. Finite and not negative.
+///
+/// It displays as MiB/s, to one decimal unless the format gives a precision.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Rate {
+    bytes_per_ms: f64,
+}
+
+impl Rate {
+    /// The rate in bytes per millisecond, the unit of the logs.
+    pub fn bytes_per_ms(self) -> f64 {
+        self.bytes_per_ms
+    }
+
+    /// The rate in bytes per second.
+    pub fn bytes_per_second(self) -> f64 {
+        self.bytes_per_ms * 1e3
+    }
+
+    #[inline]
+    pub(crate) fn from_bytes_per_ms(bytes_per_ms: f64) -> Self {
+        Self { bytes_per_ms }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mebibytes = self.bytes_per_second() / f64::from(1 << 20);
+        write!(f, "{mebibytes:.*} MiB/s", f.precision().unwrap_or(1))
+    }
+}
