@@ -1,5 +1,5 @@
 #![doc = include_str!("../README.md")]
-#![warn(missing_debug_implementations)]
+#![cfg_attr(not(gc_tracer_models), warn(missing_debug_implementations))]
 
 mod clock;
 mod collect;

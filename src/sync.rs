@@ -23,7 +23,13 @@ mod imp {
     pub(crate) use parking_lot::Mutex;
     pub(crate) use std::sync::Arc;
     pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
-    pub(crate) use std::thread_local as const_thread_local;
+    pub(crate) use std::{mem::ManuallyDrop as LocalSlot, thread_local as const_thread_local};
+
+    /// A Relaxed load by the only thread that stores to `atomic`.
+    #[inline]
+    pub(crate) fn load_own(atomic: &AtomicU64) -> u64 {
+        atomic.load(super::Relaxed)
+    }
 
     /// Declares a `const fn`, where the atomics allow it.
     macro_rules! const_fn {
@@ -39,6 +45,17 @@ mod imp {
     pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU64, fence};
     use loom::sync::atomic::{AtomicU8, Ordering};
     use std::{marker::PhantomData, ops::DerefMut, sync::PoisonError};
+
+    // loom takes all of a thread's locals away at once, so each must drop its own value.
+    pub(crate) use std::boxed::Box as LocalSlot;
+
+    /// Fails the model if another thread's store races with it, which proves the single writer.
+    /// It also keeps loom searching: after an ordinary load here, loom would forget that another
+    /// thread had read the value, and never try the next store before that read.
+    pub(crate) fn load_own(atomic: &AtomicU64) -> u64 {
+        // SAFETY: loom runs one thread at a time, and reports a race as a failure.
+        unsafe { atomic.unsync_load() }
+    }
 
     macro_rules! const_fn {
         ($item:item) => {

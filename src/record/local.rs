@@ -12,14 +12,14 @@
 //! ```
 
 use super::Recorder;
-use crate::sync::const_thread_local;
+use crate::sync::{LocalSlot, const_thread_local};
 use std::cell::RefCell;
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 
 const_thread_local! {
     /// Has no destructor, since the first use of one that has may allocate.
-    static RECORDER: RefCell<ManuallyDrop<Option<Recorder>>> =
-        const { RefCell::new(ManuallyDrop::new(None)) };
+    static RECORDER: RefCell<LocalSlot<Option<Recorder>>> =
+        const { RefCell::new(LocalSlot::new(None)) };
     static UNREGISTER_AT_EXIT: UnregisterOnDrop = const { UnregisterOnDrop };
 }
 

@@ -3,7 +3,7 @@
 //! All accesses are Relaxed and have no partner: a total publishes nothing but itself, and
 //! coherence alone lets a reader see every addition that happens-before it, and never go back.
 
-use crate::sync::{AtomicU64, Relaxed};
+use crate::sync::{AtomicU64, Relaxed, load_own};
 
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
@@ -12,12 +12,12 @@ impl Counter {
     /// Only the owner of the enclosing buffer may call this.
     #[inline]
     pub(crate) fn add(&self, amount: u64) {
-        self.0.store(self.get().wrapping_add(amount), Relaxed);
+        self.0.store(load_own(&self.0).wrapping_add(amount), Relaxed);
     }
 
     /// Sets bits instead of adding. Only the owner may call this.
     pub(crate) fn set_bits(&self, bits: u64) {
-        self.0.store(self.get() | bits, Relaxed);
+        self.0.store(load_own(&self.0) | bits, Relaxed);
     }
 
     #[inline]
@@ -34,13 +34,20 @@ impl Cursor {
     /// Moves to `total`, and returns the wrapping gain.
     #[inline]
     pub(crate) fn advance_to(&self, total: u64) -> u64 {
-        let gain = total.wrapping_sub(self.get());
+        let gain = total.wrapping_sub(self.position());
         self.0.store(total, Relaxed);
         gain
     }
 
+    /// The total, for the collector.
     #[inline]
-    pub(crate) fn get(&self) -> u64 {
+    pub(super) fn position(&self) -> u64 {
+        load_own(&self.0)
+    }
+
+    /// The total, for another thread.
+    #[inline]
+    pub(super) fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }

@@ -4,17 +4,17 @@
 //! after the newest and then publishes its number, so a writer frozen midway has dirtied only a
 //! slot that readers do not trust. A reader reads first, and then checks that it was not lapped.
 
-use crate::sync::{Acquire, AtomicU64, Relaxed, Release, fence};
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release, fence, load_own};
 
 /// The number of the newest entry. Entry 0 is the ring's initial content.
 #[derive(Default)]
 pub(super) struct Sequence(AtomicU64);
 
 impl Sequence {
-    /// The newest number, for the writer. Relaxed: it reads its own store.
+    /// The newest number, for the writer.
     #[inline]
     pub(super) fn written(&self) -> u64 {
-        self.0.load(Relaxed)
+        load_own(&self.0)
     }
 
     /// Runs `fill`, which stores entry `number` with Relaxed stores, and publishes it.

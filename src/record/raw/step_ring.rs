@@ -5,7 +5,7 @@
 //! `longest` from there. Until the writer has, the collector differences neighbouring entries.
 
 use super::{Cursor, READ_ATTEMPTS, sequence::Sequence};
-use crate::sync::{Acquire, AtomicU64, Relaxed, Release};
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release, load_own};
 use crate::values::{Nanos, Tally};
 
 const ENTRIES: u64 = if cfg!(gc_tracer_models) { 4 } else { 16 };
@@ -70,14 +70,13 @@ impl StepRing {
     pub(crate) fn push(&self, time: Nanos, bytes: u64, on_new_cut: impl FnOnce()) {
         let written = self.steps.written();
         let previous = self.entry(written);
-        // Relaxed: the writer reads its own store.
-        let longest = if self.cut.step.get() == self.seen_cut.load(Relaxed) {
-            previous.longest.load(Relaxed)
+        let longest = if self.cut.step.get() == load_own(&self.seen_cut) {
+            load_own(&previous.longest)
         } else {
             self.adopt_cut(on_new_cut)
         };
-        let bytes = previous.bytes.load(Relaxed).wrapping_add(bytes);
-        let nanos = previous.nanos.load(Relaxed).wrapping_add(time.0);
+        let bytes = load_own(&previous.bytes).wrapping_add(bytes);
+        let nanos = load_own(&previous.nanos).wrapping_add(time.0);
         let step = written.wrapping_add(1);
         self.steps.publish(step, || {
             let entry = self.entry(step);
@@ -97,7 +96,7 @@ impl StepRing {
         let (longest, exact_from) = if written.wrapping_sub(cut) < ENTRIES {
             (self.longest_between(cut, written), written.wrapping_add(1))
         } else {
-            (self.entry(written).longest.load(Relaxed), NEVER)
+            (load_own(&self.entry(written).longest), NEVER)
         };
         self.exact_from.store(exact_from, Relaxed);
         // Pairs with `is_measured_from`: the new cut is never seen with the old `exact_from`.
@@ -108,7 +107,7 @@ impl StepRing {
     /// Takes the steps since the last drain, and cuts. Only the collector may call this.
     #[inline]
     pub(crate) fn drain(&self) -> Drained {
-        let cut = self.cut.step.get();
+        let cut = self.cut.step.position();
         for _ in 0..READ_ATTEMPTS {
             let newest = self.steps.newest();
             if newest == cut {

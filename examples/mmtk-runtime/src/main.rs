@@ -1,0 +1,102 @@
+//! A small multithreaded runtime on MMTk, measured by gc-tracer. `glue.rs` joins the two.
+
+mod audit;
+mod binding;
+mod glue;
+mod object;
+mod output;
+mod thread;
+mod workload;
+mod world;
+
+use clap::{Parser, value_parser};
+use gc_tracer::Tracer;
+use mmtk::MMTKBuilder;
+use output::Trace;
+use std::io::{self, Write};
+use std::sync::Barrier;
+use workload::{Share, Workload};
+
+/// `--cfg untraced` compiles the tracer's calls out, to measure what they cost.
+const TRACED: bool = !cfg!(untraced);
+
+const PLANS: [&str; 6] =
+    ["Immix", "GenImmix", "StickyImmix", "SemiSpace", "MarkSweep", "ConcurrentImmix"];
+
+/// Runs a workload on an MMTk collector, and prints what gc-tracer saw
+#[derive(Parser)]
+struct Options {
+    /// The collector
+    #[arg(long, default_value = "GenImmix", value_parser = PLANS)]
+    plan: String,
+    /// Threads that allocate
+    #[arg(long, default_value_t = 4, value_parser = value_parser!(u16).range(1..=256))]
+    mutators: u16,
+    /// Threads that collect
+    #[arg(long, default_value_t = 2, value_parser = value_parser!(u16).range(1..=256))]
+    workers: u16,
+    /// The form of each collection's line on standard output
+    #[arg(long, value_enum, default_value = "line")]
+    trace: Trace,
+    /// What the mutators do
+    #[arg(long, value_enum, default_value = "phases")]
+    workload: Workload,
+    /// How long they do it: a round is about ten milliseconds
+    #[arg(long, default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
+    rounds: u32,
+}
+
+fn main() {
+    let options = Options::parse();
+    // The other threads would wait for ever for one that panicked.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::exit(101);
+    }));
+    output::TRACE.get_or_init(|| options.trace);
+
+    let tracer = TRACED.then(|| glue::init(&mut Tracer::builder()));
+    binding::start(&collector(&options));
+    run_mutators(&options);
+    binding::shut_down();
+
+    let Some(tracer) = tracer else { return };
+    let mut tracer = tracer.lock();
+    tracer.sample();
+    output::exit_if_unwritten(output::summary(&mut io::stdout(), &tracer));
+    audit::check(&tracer.totals()).unwrap_or_else(|mismatch| output::fail(mismatch));
+    let verdict = "The heap is intact, and the tracer's totals equal the runtime's own.";
+    output::exit_if_unwritten(writeln!(io::stdout(), "\n{verdict}"));
+}
+
+fn collector(options: &Options) -> MMTKBuilder {
+    let mut builder = MMTKBuilder::new_no_env_vars();
+    let workers = options.workers.to_string();
+    let settings = [
+        ("plan", options.plan.as_str()),
+        ("threads", &workers),
+        ("concurrent_threads", &workers),
+        ("gc_trigger", "FixedHeapSize:96m"),
+    ];
+    for (name, value) in settings {
+        assert!(builder.set_option(name, value), "MMTk refused {name}={value}");
+    }
+    builder
+}
+
+fn run_mutators(options: &Options) {
+    let share = Share { mutators: options.mutators.into(), rounds: options.rounds as usize };
+    let all_attached = &Barrier::new(share.mutators);
+    std::thread::scope(|scope| {
+        for index in 0..options.mutators {
+            let run = move || {
+                let mut thread = thread::Thread::attach();
+                all_attached.wait();
+                options.workload.run(&mut thread, share, index.into());
+            };
+            let builder = std::thread::Builder::new().name(format!("mutator {index}"));
+            builder.spawn_scoped(scope, run).expect("a new thread");
+        }
+    });
+}

@@ -1,0 +1,114 @@
+//! A mutator: allocation, field access and a shadow stack of roots.
+
+use crate::binding::{Vm, mmtk};
+use crate::object::{self, ALIGNMENT, Header};
+use crate::{audit, glue, world};
+use mmtk::util::ObjectReference;
+use mmtk::vm::slot::Slot;
+use mmtk::{AllocationSemantics, BarrierSelector, Mutator, memory_manager};
+
+/// How much a mutator allocates between two reports to the tracer, as if in allocation buffers.
+const REPORT_BYTES: u64 = 256 << 10;
+
+/// What the collector reaches while the mutator is parked.
+pub struct ThreadState {
+    pub mutator: Option<Box<Mutator<Vm>>>,
+    pub roots: Vec<Option<ObjectReference>>,
+    allocated: u64,
+    reported: u64,
+}
+
+impl ThreadState {
+    pub fn report_allocation(&mut self) {
+        glue::allocated(mmtk(), self.allocated - self.reported);
+        self.reported = self.allocated;
+    }
+}
+
+/// A reference stays valid across an allocation only if it is on the root stack.
+pub struct Thread {
+    state: *mut ThreadState,
+    barrier: BarrierSelector,
+}
+
+impl Thread {
+    pub fn attach() -> Self {
+        glue::mutator_started();
+        let state = ThreadState { mutator: None, roots: Vec::new(), allocated: 0, reported: 0 };
+        let barrier = mmtk().get_plan().constraints().barrier;
+        let mut thread = Self { state: Box::into_raw(Box::new(state)), barrier };
+        let handle = world::thread_of(thread.state);
+        thread.state().mutator = Some(memory_manager::bind_mutator(mmtk(), handle));
+        world::join(handle);
+        thread
+    }
+
+    /// Allocates an object whose references are null. This is the only safepoint.
+    pub fn allocate(
+        &mut self,
+        references: usize,
+        padding_words: usize,
+        value: u64,
+    ) -> ObjectReference {
+        if world::is_stop_requested() {
+            self.state().report_allocation();
+            world::park();
+        }
+        let header = Header::new(references, padding_words, value);
+        let (bytes, semantics) = (header.bytes(), AllocationSemantics::Default);
+        let start = memory_manager::alloc(self.mutator(), bytes, ALIGNMENT, 0, semantics);
+        let object = object::at(start);
+        // SAFETY: MMTk gave us `bytes` of zeroed memory.
+        unsafe { start.store(header) };
+        memory_manager::post_alloc(self.mutator(), object, bytes, semantics);
+        let state = self.state();
+        state.allocated += bytes as u64;
+        if crate::TRACED && state.allocated - state.reported >= REPORT_BYTES {
+            state.report_allocation();
+        }
+        object
+    }
+
+    pub fn write(&mut self, object: ObjectReference, index: usize, target: ObjectReference) {
+        let slot = object::slot(object, index);
+        if self.barrier == BarrierSelector::SATBBarrier {
+            memory_manager::object_reference_write_pre(self.mutator(), object, slot, Some(target));
+        }
+        slot.store(target);
+        if self.barrier == BarrierSelector::ObjectBarrier {
+            memory_manager::object_reference_write_post(self.mutator(), object, slot, Some(target));
+        }
+    }
+
+    pub fn push(&mut self, object: ObjectReference) {
+        self.state().roots.push(Some(object));
+    }
+
+    pub fn pop(&mut self) -> ObjectReference {
+        self.state().roots.pop().flatten().expect("a root was pushed")
+    }
+
+    pub fn top(&mut self) -> ObjectReference {
+        self.state().roots.last().copied().flatten().expect("a root was pushed")
+    }
+
+    fn mutator(&mut self) -> &mut Mutator<Vm> {
+        self.state().mutator.as_mut().expect("bound in `attach`")
+    }
+
+    fn state(&mut self) -> &mut ThreadState {
+        // SAFETY: it lives until `drop`, and workers touch it only while this thread is parked.
+        unsafe { &mut *self.state }
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.state().report_allocation();
+        audit::mutator_exited(self.state().allocated);
+        memory_manager::destroy_mutator(self.mutator());
+        world::leave(world::thread_of(self.state));
+        // SAFETY: from `Box::into_raw`, and no worker can find it any more.
+        drop(unsafe { Box::from_raw(self.state) });
+    }
+}

@@ -1,0 +1,66 @@
+//! Stopping and resuming the mutators.
+
+use crate::thread::ThreadState;
+use mmtk::util::{Address, OpaquePointer, VMMutatorThread, VMThread};
+use parking_lot::{Condvar, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+struct World {
+    mutators: Vec<VMMutatorThread>,
+    parked: usize,
+    pauses_ended: u64,
+}
+
+static WORLD: Mutex<World> = Mutex::new(World { mutators: Vec::new(), parked: 0, pauses_ended: 0 });
+static CHANGED: Condvar = Condvar::new();
+/// Only a hint to come and take the lock, which orders everything else.
+static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
+
+pub fn thread_of(state: *mut ThreadState) -> VMMutatorThread {
+    VMMutatorThread(VMThread(OpaquePointer::from_address(Address::from_mut_ptr(state))))
+}
+
+pub fn state_of(thread: VMMutatorThread) -> *mut ThreadState {
+    thread.0.0.to_address().to_mut_ptr()
+}
+
+/// Every mutator joins before any allocates, so none joins during a pause.
+pub fn join(thread: VMMutatorThread) {
+    WORLD.lock().mutators.push(thread);
+}
+
+pub fn leave(thread: VMMutatorThread) {
+    WORLD.lock().mutators.retain(|&other| other != thread);
+    CHANGED.notify_all();
+}
+
+pub fn mutators() -> Vec<VMMutatorThread> {
+    WORLD.lock().mutators.clone()
+}
+
+#[inline]
+pub fn is_stop_requested() -> bool {
+    STOP_REQUESTED.load(Relaxed)
+}
+
+/// Parks this mutator until the coming pause has ended, which it cannot before this call.
+pub fn park() {
+    let mut world = WORLD.lock();
+    let pauses_ended = world.pauses_ended;
+    world.parked += 1;
+    CHANGED.notify_all();
+    CHANGED.wait_while(&mut world, |world| world.pauses_ended == pauses_ended);
+}
+
+pub fn stop() {
+    STOP_REQUESTED.store(true, Relaxed);
+    CHANGED.wait_while(&mut WORLD.lock(), |world| world.parked < world.mutators.len());
+}
+
+pub fn resume() {
+    let mut world = WORLD.lock();
+    STOP_REQUESTED.store(false, Relaxed);
+    world.parked = 0;
+    world.pauses_ended += 1;
+    CHANGED.notify_all();
+}

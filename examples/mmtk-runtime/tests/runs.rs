@@ -1,0 +1,53 @@
+//! Runs the program, which fails by itself if the heap or the tracer's totals are wrong.
+
+use std::process::{Command, Output};
+
+fn run(arguments: &str) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_mmtk-runtime")).args(arguments.split(' ')).output().unwrap()
+}
+
+fn stdout_of(arguments: &str) -> String {
+    let output = run(arguments);
+    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn every_plan_counts_exactly_with_more_mutators_than_cores() {
+    let mutators = (std::thread::available_parallelism().unwrap().get() + 2).min(256);
+    let plans = [
+        ("Immix", "trees", "Mark-sweep"),
+        ("GenImmix", "phases", "Scavenge"),
+        ("StickyImmix", "cache", "Scavenge"),
+        ("SemiSpace", "cache", "Mark-sweep"),
+        ("MarkSweep", "phases", "Mark-sweep"),
+        ("ConcurrentImmix", "cache", "Mark-sweep"),
+    ];
+    for (plan, workload, line) in plans {
+        let out = stdout_of(&format!(
+            "--plan {plan} --workload {workload} --mutators {mutators} --rounds 12"
+        ));
+        assert!(out.contains(line), "{plan} did not collect:\n{out}");
+        assert!(out.ends_with("the tracer's totals equal the runtime's own.\n"), "{out}");
+    }
+}
+
+#[test]
+fn a_concurrent_cycle_is_one_record_of_two_pauses() {
+    let out = stdout_of("--plan ConcurrentImmix --workload cache --rounds 12 --trace nvp");
+    let is_cycle =
+        |line: &str| line.contains(" gc.pauses=2 ") && line.contains(" gc.incremental=1 ");
+    assert!(out.lines().any(is_cycle), "{out}");
+}
+
+#[test]
+fn bad_values_get_an_error_that_names_the_flag() {
+    for arguments in ["--plan G1", "--mutators 0", "--workers many", "--trace xml", "--workload x"]
+    {
+        let output = run(arguments);
+        let (flag, error) =
+            (arguments.split(' ').next().unwrap(), String::from_utf8_lossy(&output.stderr));
+        assert_eq!(output.status.code(), Some(2));
+        assert!(error.contains("invalid value") && error.contains(flag), "{error}");
+    }
+}

@@ -1,0 +1,80 @@
+//! What the recording calls execute on x86-64. Calls are checked only with `--release`, since a
+//! debug build inlines nothing.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod common;
+
+use common::single_step::instructions_of;
+use gc_tracer::*;
+use iced_x86::{Instruction, Mnemonic, OpKind};
+use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+type Host = (Recorder, Phase);
+
+extern "C" fn count_bytes((recorder, _): &mut Host) {
+    recorder.allocated(Space::Young, black_box(64));
+}
+extern "C" fn count_bytes_locally(_: &mut Host) {
+    local::with(|recorder| recorder.allocated(Space::Young, black_box(64)));
+}
+extern "C" fn marking_step((recorder, _): &mut Host) {
+    recorder.marking_step(black_box(Duration::from_micros(5)), black_box(64));
+}
+extern "C" fn phase_step((recorder, phase): &mut Host) {
+    recorder.step(*phase, black_box(Duration::from_micros(5)), black_box(64));
+}
+extern "C" fn timed_scope((recorder, phase): &mut Host) {
+    recorder.time(*phase).add_bytes(64);
+}
+extern "C" fn lap((recorder, phase): &mut Host) {
+    recorder.lap(*phase, 64);
+}
+
+fn synchronises(instruction: &Instruction) -> bool {
+    let touches_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    match instruction.mnemonic() {
+        Mnemonic::Mfence | Mnemonic::Syscall | Mnemonic::Cpuid => true,
+        Mnemonic::Xchg => touches_memory,
+        _ => instruction.has_lock_prefix(),
+    }
+}
+
+fn calls(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Call
+}
+
+#[test]
+fn recording_has_no_lock_no_fence_and_on_its_usual_path_no_call() {
+    let mut builder = Tracer::builder();
+    let phase = builder.phase("phase", PhaseClass::Cycle).unwrap();
+    let mut tracer = builder.build();
+    let mut host = (tracer.recorder(), phase);
+    local::register(tracer.recorder());
+    // Where the counter is not reliable, the clock is a call to the system's.
+    let reads_counter = quanta::Clock::new().delta_as_nanos(0, 1 << 32) != 1 << 32;
+    let timed: &[_] = if reads_counter { &[timed_scope, lap] } else { &[] };
+
+    for &call in [count_bytes, count_bytes_locally, marking_step, phase_step].iter().chain(timed) {
+        host.0.start_lap();
+        tracer.sample();
+        let [after_a_drain, usual] = [(); 2].map(|()| instructions_of(call, &mut host));
+        assert!(!after_a_drain.iter().chain(&usual).any(synchronises));
+        assert!(cfg!(debug_assertions) || !usual.iter().any(calls));
+    }
+}
+
+#[test]
+fn the_check_sees_locks_and_calls() {
+    extern "C" fn locked(counter: &mut AtomicU64) {
+        black_box(&*counter).fetch_add(1, SeqCst);
+    }
+    extern "C" fn fenced(counter: &mut AtomicU64) {
+        black_box(locked as extern "C" fn(&mut AtomicU64))(&mut AtomicU64::new(0));
+        black_box(&*counter).store(1, SeqCst);
+    }
+    let executed = instructions_of(fenced, &mut AtomicU64::new(0));
+    assert_eq!(executed.iter().filter(|instruction| synchronises(instruction)).count(), 2);
+    assert!(executed.iter().any(calls));
+}

@@ -1,0 +1,66 @@
+//! What allocates and how much stays allocated, as a counting allocator sees it.
+
+mod common;
+
+use common::counting::{Counting, allocations_in, live_bytes};
+use common::*;
+use gc_tracer::*;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Every call that must not allocate, from a tracer's first moment on.
+fn record_and_collect(rig: &mut Rig, reader: &mut Reader) {
+    for round in 0..50 {
+        rig.run(64, 2);
+        rig.mark(64, 1);
+        rig.recorder.time(rig.sweep).add_bytes(1);
+        rig.recorder.lap(rig.roots, 1);
+        local::with(|recorder| recorder.allocated(Space::Old, 1));
+        rig.tracer.sample();
+        rig.pause(1, Outcome::cycle_continues());
+        rig.tracer.begin_pause();
+        rig.tracer.world_stopped();
+        rig.tracer.end_pause(Outcome::young().young_bytes_before(9).promoted_bytes(1));
+        rig.pause(round * round * round, Outcome::full().still_sweeping());
+        rig.tracer.finish_sweeping(Outcome::full());
+        rig.tracer.abandon_pause();
+        rig.tracer.abandon_cycle();
+        assert_eq!(reader.read().totals(), rig.tracer.totals());
+    }
+}
+
+#[test]
+fn recording_draining_pausing_and_reading_allocate_nothing() {
+    let mut rig = Rig::new();
+    let mut reader = rig.tracer.reader();
+    assert_eq!(allocations_in(|| assert_eq!(local::with(|_| ()), None)), 0);
+    local::register(rig.tracer.recorder());
+    assert!(allocations_in(|| drop(rig.tracer.recorder())) > 0, "a new buffer is seen");
+    assert_eq!(allocations_in(|| drop(rig.tracer.recorder())), 0);
+    assert_eq!(allocations_in(|| record_and_collect(&mut rig, &mut reader)), 0);
+}
+
+#[test]
+fn memory_follows_the_peak_and_is_all_returned() {
+    drop(Tracer::new());
+    let at_start = live_bytes();
+    let mut tracer = Tracer::new();
+    assert!(live_bytes() - at_start <= 64 << 10);
+
+    let mut recorders: Vec<_> = (0..10_000).map(|_| tracer.recorder()).collect();
+    let at_peak = live_bytes();
+    assert!(at_peak - at_start <= 10_000 * 1024);
+    for round in 0..100_000 {
+        let place = round * 7919 % 10_000;
+        recorders.swap_remove(place).allocated(Space::Young, 1);
+        recorders.push(tracer.recorder());
+    }
+    assert_eq!(live_bytes(), at_peak);
+    recorders.iter_mut().for_each(|recorder| recorder.allocated(Space::Young, 1));
+    tracer.sample();
+    assert_eq!(tracer.totals().allocated_bytes, 110_000);
+
+    drop((tracer, recorders));
+    assert_eq!(live_bytes(), at_start);
+}
