@@ -9,6 +9,23 @@ mod record;
 mod sync;
 mod values;
 
+// These have statics or threads of their own, which a loom model cannot hold.
+#[cfg(all(feature = "allocator", not(gc_tracer_loom)))]
+pub mod allocator;
+#[cfg(all(feature = "monitor", not(gc_tracer_loom)))]
+pub mod monitor;
+#[cfg(all(feature = "profile", not(gc_tracer_loom)))]
+pub mod profile;
+#[cfg(feature = "timeline")]
+mod timeline;
+
+#[cfg(all(feature = "allocator", not(gc_tracer_loom)))]
+pub use allocator::wrapper::TracingAllocator;
+#[cfg(feature = "subscribe")]
+pub use collect::Subscriber;
+#[cfg(feature = "timeline")]
+pub use timeline::{Timeline, TimelineEvents};
+
 pub use clock::{Clock, ManualClock};
 pub use collect::{
     Activity, Outcome, PausePercentiles, PhaseError, Reader, SharedTracer, Snapshot, Totals,
@@ -25,5 +42,5 @@ pub use values::{
 #[cfg(gc_tracer_models)]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::record::raw::Journal;
+    pub use crate::record::raw::{AddressMap, Journal};
 }

@@ -8,6 +8,8 @@ compile_error!("gc-tracer needs lock-free 64-bit atomics, which this target does
 #[cfg(all(gc_tracer_loom, not(feature = "loom")))]
 compile_error!("`--cfg gc_tracer_loom` also needs gc-tracer's `loom` feature");
 
+#[cfg(feature = "subscribe")]
+pub(crate) use crossbeam_queue::ArrayQueue;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use imp::*;
 pub(crate) use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,6 +24,8 @@ mod imp {
     pub(crate) use atomic::Atomic;
     pub(crate) use parking_lot::Mutex;
     pub(crate) use std::sync::Arc;
+    #[cfg(feature = "profile")]
+    pub(crate) use std::sync::atomic::AtomicU8;
     pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
     pub(crate) use std::{mem::ManuallyDrop as LocalSlot, thread_local as const_thread_local};
 

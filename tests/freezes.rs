@@ -3,7 +3,8 @@
 #![cfg(target_os = "linux")]
 
 use gc_tracer::*;
-use std::os::unix::thread::JoinHandleExt;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
@@ -28,9 +29,42 @@ fn wait(which: usize) {
     while unsafe { libc::sem_wait(semaphore(which)) } != 0 {}
 }
 
+thread_local! {
+    static TIMER: Cell<libc::timer_t> = const { Cell::new(std::ptr::null_mut()) };
+}
+
 extern "C" fn freeze(_: i32) {
     post(FROZEN);
     wait(THAW);
+    freeze_soon();
+}
+
+/// Runs `work`, which a timer's signal freezes again and again. Unlike a signal from the other
+/// thread, a timer needs no second core, and gives no long turns on a busy machine.
+fn freezing(work: impl FnOnce()) {
+    // SAFETY: the event names this thread, which deletes the timer before it exits.
+    unsafe {
+        let mut event: libc::sigevent = std::mem::zeroed();
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGUSR1);
+        event.sigev_notify_thread_id = libc::gettid();
+        assert_eq!(
+            libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, TIMER.with(Cell::as_ptr)),
+            0
+        );
+        freeze_soon();
+        work();
+        libc::timer_delete(TIMER.get());
+    }
+}
+
+fn freeze_soon() {
+    static FREEZES: AtomicU64 = AtomicU64::new(0);
+    // SAFETY: plain data, and a timer of this thread's.
+    unsafe {
+        let mut when: libc::itimerspec = std::mem::zeroed();
+        when.it_value.tv_nsec = (10_000 + FREEZES.fetch_add(7919, SeqCst) % 40_000) as _;
+        libc::timer_settime(TIMER.get(), 0, &when, std::ptr::null_mut());
+    }
 }
 
 /// Step `n`'s duration and bytes, from which any torn mixture stands out.
@@ -43,10 +77,11 @@ fn step(n: u64) -> (Duration, u64) {
 struct Progress {
     rounds: AtomicU64,
     stop: AtomicBool,
+    stopped: AtomicBool,
 }
 
 /// Records, registers and reads until told to stop, holding up to `peak` recorders.
-fn victim(recorders: Recorders, mut reader: Reader, peak: usize, progress: &Progress) {
+fn victim(recorders: Recorders, mut read: impl FnMut(), peak: usize, progress: &Progress) {
     let mut held = Vec::with_capacity(peak);
     let (mut recorder, mut round) = (recorders.mutator(), 0);
     while !progress.stop.load(SeqCst) {
@@ -60,12 +95,26 @@ fn victim(recorders: Recorders, mut reader: Reader, peak: usize, progress: &Prog
             held.push(std::mem::replace(&mut recorder, recorders.mutator()));
         }
         if round % 32 == 1 {
-            let totals = reader.read().totals();
-            assert_eq!(totals.pauses, totals.full_collections, "a torn snapshot");
-            assert!(totals.marking.steps - totals.allocated_bytes / 8 <= 1, "a torn snapshot");
+            read();
         }
         round += 1;
         progress.rounds.store(round, SeqCst);
+    }
+}
+
+/// Reads snapshots and, if there are subscribers, takes records from a short queue.
+fn reading(tracer: &mut Tracer) -> impl FnMut() + use<> {
+    let mut reader = tracer.reader();
+    #[cfg(feature = "subscribe")]
+    let mut subscriber = tracer.subscribe(1);
+    move || {
+        let totals = reader.read().totals();
+        assert_eq!(totals.pauses, totals.full_collections, "a torn snapshot");
+        assert!(totals.marking.steps - totals.allocated_bytes / 8 <= 1, "a torn snapshot");
+        #[cfg(feature = "subscribe")]
+        if let Some(record) = subscriber.try_recv() {
+            assert_eq!(record.phases.get(Phase::MARKING), Some(record.marking), "a torn record");
+        }
     }
 }
 
@@ -79,20 +128,25 @@ struct Trial {
 impl Trial {
     fn start(peak: usize) -> Self {
         let (mut tracer, progress) = (Tracer::new(), Arc::<Progress>::default());
-        let (recorders, reader, shared) = (tracer.recorders(), tracer.reader(), progress.clone());
-        let thread = thread::spawn(move || victim(recorders, reader, peak, &shared));
+        let (recorders, read, shared) =
+            (tracer.recorders(), reading(&mut tracer), progress.clone());
+        let thread = thread::spawn(move || {
+            let run = AssertUnwindSafe(|| victim(recorders, read, peak, &shared));
+            // The collector would wait for ever for the next freeze of a thread that panicked.
+            freezing(|| catch_unwind(run).unwrap_or_else(|_| std::process::abort()));
+            shared.stopped.store(true, SeqCst);
+            post(FROZEN);
+        });
         Self { tracer, thread, progress, steps_seen: 0 }
     }
 
-    /// Freezes the thread once it has done more than `rounds`.
+    /// Returns with the thread frozen, after more than `rounds`, or stopped.
     fn freeze_after(&self, rounds: u64) {
-        while self.progress.rounds.load(SeqCst) <= rounds {
-            assert!(!self.thread.is_finished());
-            thread::yield_now();
-        }
-        // SAFETY: the thread has not been joined.
-        assert_eq!(unsafe { libc::pthread_kill(self.thread.as_pthread_t(), libc::SIGUSR1) }, 0);
         wait(FROZEN);
+        while self.progress.rounds.load(SeqCst) <= rounds && !self.progress.stopped.load(SeqCst) {
+            post(THAW);
+            wait(FROZEN);
+        }
     }
 
     /// Runs a whole pause, and checks its record against the steps that the thread has made.
@@ -135,13 +189,13 @@ fn pauses_neither_wait_for_nor_tear_a_frozen_thread() {
         let (mut trial, mut rounds) = (Trial::start(200), 0);
         for _ in 0..100 {
             trial.freeze_after(rounds);
+            // Twice, so that a queue that is frozen in a pop wraps around to that slot.
+            trial.collect();
             rounds = trial.collect();
             post(THAW);
         }
         trial.progress.stop.store(true, SeqCst);
-        while !trial.thread.is_finished() {
-            thread::yield_now();
-        }
+        trial.freeze_after(u64::MAX);
         assert_eq!(trial.collect(), trial.steps_seen);
         trial.thread.join().unwrap();
     }

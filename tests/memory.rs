@@ -32,7 +32,12 @@ fn record_and_collect(rig: &mut Rig, reader: &mut Reader) {
 
 #[test]
 fn recording_draining_pausing_and_reading_allocate_nothing() {
+    #[cfg(not(feature = "timeline"))]
     let mut rig = Rig::new();
+    #[cfg(feature = "timeline")]
+    let mut rig = Rig::with(|builder| builder.timeline(4));
+    #[cfg(feature = "subscribe")]
+    let _one_full_and_one_gone = (rig.tracer.subscribe(4), drop(rig.tracer.subscribe(4)));
     let mut reader = rig.tracer.reader();
     assert_eq!(allocations_in(|| assert_eq!(local::with(|_| ()), None)), 0);
     local::register(rig.tracer.recorder());

@@ -7,6 +7,7 @@ extern crate modelled_gc_tracer as gc_tracer;
 mod handshake;
 mod readers;
 mod registration;
+mod samples;
 mod steps;
 
 use gc_tracer::Tracer;

@@ -23,6 +23,21 @@ fn a_reader_gets_a_whole_value_or_keeps_its_copy() {
 }
 
 #[test]
+fn a_timeline_has_only_whole_events_under_their_own_numbers() {
+    let counts = model(|| {
+        let journal = Arc::new(Journal::<[u64; 2]>::new(2));
+        (1..=2).for_each(|n| journal.push(&[n, 10 * n]));
+        let shared = journal.clone();
+        let writer = spawn(move || (3..=4).for_each(|n| shared.push(&[n, 10 * n])));
+        let (events, newest) = journal.after(0);
+        assert!(events.iter().all(|&(n, event)| n <= newest && event == [n, 10 * n]));
+        writer.join().unwrap();
+        events.len()
+    });
+    assert_eq!(counts, [0, 1, 2]);
+}
+
+#[test]
 fn a_snapshot_is_from_one_drain() {
     let read = model(|| {
         let mut tracer = Tracer::new();

@@ -5,7 +5,7 @@ use super::ledger::Ledger;
 use crate::Clock;
 use crate::estimate::DEFAULT_HISTORY;
 use crate::log;
-use crate::record::{Shared, Timebase};
+use crate::record::{Shared, Timebase, flight::Flight};
 use crate::sync::unmodelled::Arc;
 use crate::values::{Phase, PhaseClass, PhaseTable};
 use std::{error, fmt};
@@ -29,11 +29,18 @@ pub struct TracerBuilder {
     clock: Option<Arc<dyn Clock>>,
     history: usize,
     reentrant: bool,
+    timeline_events: Option<usize>,
 }
 
 impl TracerBuilder {
     pub(super) fn new() -> Self {
-        Self { phases: PhaseTable::new(), clock: None, history: DEFAULT_HISTORY, reentrant: false }
+        Self {
+            phases: PhaseTable::new(),
+            clock: None,
+            history: DEFAULT_HISTORY,
+            reentrant: false,
+            timeline_events: None,
+        }
     }
 
     /// Declares a phase. Each one costs 512 bytes in every recorder.
@@ -77,11 +84,22 @@ impl TracerBuilder {
         self
     }
 
+    /// Turns the flight recorder on. It keeps the latest `events` steps of each thread, at 32 bytes
+    /// each, and as many pauses, at 168. The number is kept within 1 to 1,048,576.
+    ///
+    /// [`Recorder::step`](crate::Recorder::step) then reads the clock too.
+    #[cfg(feature = "timeline")]
+    pub fn timeline(&mut self, events: usize) -> &mut Self {
+        self.timeline_events = Some(events.clamp(1, 1 << 20));
+        self
+    }
+
     /// Builds a tracer, whose time starts now. The first in a process that uses the default clock
     /// calibrates it, for up to 200 ms.
     pub fn build(&self) -> Tracer {
         let timebase = self.clock.clone().map_or_else(Timebase::system, Timebase::from_clock);
-        let shared = Shared::new(self.phases.clone(), timebase);
+        let shared =
+            Shared::new(self.phases.clone(), timebase, self.timeline_events.map(Flight::new));
         let ledger = Ledger::new(shared.id, &self.phases, self.history, self.reentrant);
         Tracer::from_parts(shared, ledger)
     }

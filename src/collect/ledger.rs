@@ -4,19 +4,18 @@ use super::accounts::Accounts;
 use super::outcome::{Outcome, Progress};
 use super::pauses::{Pause, Pauses};
 use super::totals::Lifetime;
-use crate::estimate::{Estimators, Interval, PauseHistogram};
+use crate::estimate::{Estimators, Interval, PauseHistogram, SHORTEST_SAMPLE};
 use crate::record::{Role, Sink};
 use crate::values::{Allocated, Anomaly, Collection, Kind, Nanos, PhaseTable, Tally};
 use crate::values::{TracerId, survival_percent};
 use std::mem::take;
 use std::time::SystemTime;
 
-/// A voluntary sample this soon after the previous one would add only noise to the rate.
-const SHORTEST_SAMPLE: Nanos = Nanos::MILLISECOND;
-
 /// What the ledger needs from, and gives to, the world outside it.
 pub(super) trait Outlet {
     fn wall_clock(&self) -> SystemTime;
+    /// With no outcome if the host abandoned it.
+    fn pause_ended(&mut self, pause: Pause, outcome: Option<&Outcome>);
     fn collection_finished(&mut self, record: &Collection);
 }
 
@@ -124,6 +123,7 @@ impl Ledger {
             return None;
         }
         let pause = self.close_pause()?;
+        outlet.pause_ended(pause, Some(outcome));
         let mut finished = self.sweeping[outcome.kind as usize].take();
         if let Some(overtaken) = &mut finished {
             self.anomaly(Anomaly::MissedFinish, 1);
@@ -179,8 +179,10 @@ impl Ledger {
         Some(record)
     }
 
-    pub(super) fn abandon_pause(&mut self) {
-        self.close_pause();
+    pub(super) fn abandon_pause(&mut self, outlet: &mut impl Outlet) {
+        if let Some(pause) = self.close_pause() {
+            outlet.pause_ended(pause, None);
+        }
     }
 
     pub(super) fn abandon_cycle(&mut self) {

@@ -4,9 +4,12 @@ mod accounts;
 mod builder;
 mod ledger;
 mod outcome;
+mod outlets;
 mod pauses;
 mod reader;
 mod shared_tracer;
+#[cfg(feature = "subscribe")]
+mod subscriber;
 mod totals;
 mod tracer;
 
@@ -14,5 +17,9 @@ pub use builder::{PhaseError, TracerBuilder};
 pub use outcome::Outcome;
 pub use reader::{Activity, PausePercentiles, Reader, Snapshot};
 pub use shared_tracer::SharedTracer;
+#[cfg(feature = "subscribe")]
+pub use subscriber::Subscriber;
 pub use totals::Totals;
+#[cfg(feature = "monitor")]
+pub(crate) use totals::{Lifetime, PAUSE_BUCKETS};
 pub use tracer::Tracer;

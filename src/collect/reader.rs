@@ -45,6 +45,8 @@ struct Published {
     lifetime: Lifetime,
     figures: Figures,
     pause_percentiles: [Nanos; 4],
+    /// 1 once the tracer was dropped.
+    is_final: u64,
 }
 
 struct Board {
@@ -77,6 +79,12 @@ impl Publisher {
         latest.figures = ledger.estimators.estimates().0;
         self.board.snapshots.push(latest);
         self.announce(if ledger.is_paused() { Activity::Paused } else { Activity::Running });
+    }
+
+    pub(super) fn close(mut self, ledger: &Ledger) {
+        self.latest.is_final = 1;
+        self.publish(ledger);
+        self.announce(Activity::Dropped);
     }
 
     pub(super) fn announce(&self, activity: Activity) {
@@ -160,6 +168,21 @@ impl Snapshot {
     pub fn pause_percentiles(&self) -> Option<PausePercentiles> {
         let [p50, p90, p99, p999] = self.published.pause_percentiles.map(Duration::from);
         (self.published.lifetime.pauses > 0).then_some(PausePercentiles { p50, p90, p99, p999 })
+    }
+}
+
+#[cfg(feature = "monitor")]
+impl Snapshot {
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    pub(crate) fn lifetime(&self) -> &Lifetime {
+        &self.published.lifetime
+    }
+
+    pub(crate) fn is_final(&self) -> bool {
+        self.published.is_final != 0
     }
 }
 

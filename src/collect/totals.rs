@@ -1,10 +1,23 @@
 //! Figures that never reset.
 
 use super::pauses::Pause;
-use crate::values::{Allocated, Anomalies, Collection, Kind, MARKING, Nanos, PHASE_SLOTS};
+use crate::values::{
+    Allocated, Anomalies, Collection, HeapSize, Kind, MARKING, Nanos, PHASE_SLOTS,
+};
 use crate::values::{PhaseSteps, PhaseTable, Steps, Tally};
 use bytemuck::{Pod, Zeroable};
 use std::time::Duration;
+
+/// The upper bounds of the exported pause histogram: 1, 2.5 and 5 times each power of ten from
+/// 10 µs, up to 10 s. They are fixed, so that the histograms of a fleet add up.
+pub(crate) const PAUSE_BUCKETS: [Nanos; 19] = {
+    let (mut bounds, mut index) = ([Nanos::ZERO; 19], 0);
+    while index < bounds.len() {
+        bounds[index] = Nanos([10_000, 25_000, 50_000][index % 3] * 10_u64.pow(index as u32 / 3));
+        index += 1;
+    }
+    bounds
+};
 
 /// A tracer's lifetime figures, as of its last drain. They are exact until they saturate.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +47,8 @@ pub struct Totals {
     pub time_to_safepoint: Duration,
     /// The thread time that mutators spent on steps outside pauses.
     pub mutator_step_time: Duration,
+    /// The heap after the last collection.
+    pub heap_size: HeapSize,
     /// Steps that named another tracer's phase. Their longest is not kept.
     pub foreign_steps: Steps,
     /// Misuse and oddities that the tracer worked around.
@@ -63,11 +78,18 @@ pub(crate) struct Lifetime {
     pub foreign_steps: Tally,
     pub anomalies: Anomalies,
     pub phases: [Tally; PHASE_SLOTS],
+    pub pause_buckets: [u64; PAUSE_BUCKETS.len()],
+    /// One more than each size, so that 0 is unknown.
+    heap_size: [u64; 3],
 }
 
 impl Lifetime {
     pub(super) fn add_pause(&mut self, pause: Pause) {
         self.pauses += 1;
+        let bucket = PAUSE_BUCKETS.partition_point(|&bound| bound < pause.length);
+        if let Some(count) = self.pause_buckets.get_mut(bucket) {
+            *count += 1;
+        }
         self.paused += pause.length;
         self.longest_pause = self.longest_pause.max(pause.length);
         self.time_to_safepoint += pause.time_to_safepoint.unwrap_or_default();
@@ -75,6 +97,15 @@ impl Lifetime {
 
     pub(super) fn add_collection(&mut self, record: &Collection) {
         self.collections[record.kind as usize] += 1;
+        let HeapSize { object_bytes, committed_bytes, hole_bytes } = record.after;
+        let sizes = [object_bytes, committed_bytes, hole_bytes];
+        self.heap_size = sizes.map(|size| size.map_or(0, |bytes| bytes.saturating_add(1)));
+    }
+
+    pub(crate) fn heap_size(&self) -> HeapSize {
+        let [object_bytes, committed_bytes, hole_bytes] =
+            self.heap_size.map(|size| size.checked_sub(1));
+        HeapSize { object_bytes, committed_bytes, hole_bytes }
     }
 
     pub(super) fn totals(&self, phases: &PhaseTable) -> Totals {
@@ -91,6 +122,7 @@ impl Lifetime {
             longest_pause: self.longest_pause.into(),
             time_to_safepoint: self.time_to_safepoint.into(),
             mutator_step_time: self.mutator_step_time.into(),
+            heap_size: self.heap_size(),
             foreign_steps: self.foreign_steps.into(),
             anomalies: self.anomalies,
         };

@@ -1,13 +1,14 @@
 //! The collector's handle: it joins the clock and the buffers to the ledger.
 
-use super::ledger::{Ledger, Outlet};
+use super::ledger::Ledger;
+use super::outlets::Outlets;
 use super::reader::{Activity, Publisher, Reader};
 use super::{Outcome, Totals, TracerBuilder};
 use crate::estimate::Estimates;
 use crate::record::{Recorder, Recorders, Role, Shared, Sink, Ticks};
 use crate::sync::Arc;
 use crate::values::{Anomaly, Collection, Nanos, Rate, Space, TracerId};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{fmt, mem};
 
 /// The collector's side of one heap.
@@ -37,20 +38,6 @@ pub struct Tracer {
     last_drain: Ticks,
 }
 
-/// Everything outside the ledger that a boundary reaches.
-struct Outlets {
-    shared: Arc<Shared>,
-    publisher: Option<Publisher>,
-}
-
-impl Outlet for Outlets {
-    fn wall_clock(&self) -> SystemTime {
-        self.shared.timebase.wall_clock()
-    }
-
-    fn collection_finished(&mut self, _record: &Collection) {}
-}
-
 impl Tracer {
     /// A tracer with the default settings, and no phase but marking.
     pub fn new() -> Self {
@@ -63,11 +50,7 @@ impl Tracer {
     }
 
     pub(super) fn from_parts(shared: Shared, ledger: Ledger) -> Self {
-        Self {
-            ledger: Box::new(ledger),
-            last_drain: shared.timebase.now(),
-            outlets: Outlets { shared: Arc::new(shared), publisher: None },
-        }
+        Self { ledger: Box::new(ledger), last_drain: shared.created, outlets: Outlets::new(shared) }
     }
 
     /// The id that its log lines and exports carry.
@@ -91,6 +74,13 @@ impl Tracer {
         publisher.reader(&self.outlets.shared)
     }
 
+    /// A queue that holds up to `capacity` finished collections, at about 2 KiB each, for one
+    /// other thread to take. The capacity is kept within 1 to 65,536. This allocates.
+    #[cfg(feature = "subscribe")]
+    pub fn subscribe(&mut self, capacity: usize) -> super::Subscriber {
+        self.outlets.subscribers.add(capacity)
+    }
+
     /// Drains the buffers between collections, to bring the totals and rates up to date.
     ///
     /// Within 1 ms of the previous sample, or inside a pause, the rates wait for a later one.
@@ -104,7 +94,9 @@ impl Tracer {
     pub fn begin_pause(&mut self) {
         self.drain();
         self.ledger.begin_pause();
-        self.announce(Activity::Paused);
+        if let Some(publisher) = &self.outlets.publisher {
+            publisher.announce(Activity::Paused);
+        }
     }
 
     /// Marks the moment at which every mutator has stopped, which gives the time to safepoint.
@@ -154,7 +146,7 @@ impl Tracer {
     /// pause, and its bytes and steps carry forward to the next collection.
     pub fn abandon_pause(&mut self) {
         self.drain();
-        self.ledger.abandon_pause();
+        self.ledger.abandon_pause(&mut self.outlets);
         self.publish();
     }
 
@@ -212,12 +204,6 @@ impl Tracer {
             publisher.publish(&self.ledger);
         }
     }
-
-    fn announce(&self, activity: Activity) {
-        if let Some(publisher) = &self.outlets.publisher {
-            publisher.announce(activity);
-        }
-    }
 }
 
 impl Default for Tracer {
@@ -229,9 +215,9 @@ impl Default for Tracer {
 /// Readers keep the figures of one last sample.
 impl Drop for Tracer {
     fn drop(&mut self) {
-        if self.outlets.publisher.is_some() {
+        if let Some(publisher) = self.outlets.publisher.take() {
             self.sample();
-            self.announce(Activity::Dropped);
+            publisher.close(&self.ledger);
         }
     }
 }

@@ -8,18 +8,25 @@ mod collections;
 mod estimates;
 mod percentiles;
 mod ring;
+#[cfg(feature = "allocator")]
+mod sampled_rate;
 mod work;
 
 pub(crate) use allocation::{AllocationHistory, Interval};
 pub use estimates::Estimates;
 pub(crate) use estimates::Figures;
 pub(crate) use percentiles::PauseHistogram;
+#[cfg(feature = "allocator")]
+pub(crate) use sampled_rate::SampledRate;
 
-use crate::values::{Collection, LoggedRates, PhaseIds, Space, Tally};
+use crate::values::{Collection, LoggedRates, Nanos, PhaseIds, Space, Tally};
 use collections::CollectionHistory;
 
 /// How many entries a ring holds, unless the host says otherwise.
 pub(crate) const DEFAULT_HISTORY: usize = 10;
+
+/// A voluntary sample this soon after the previous one would add only noise to the rate.
+pub(crate) const SHORTEST_SAMPLE: Nanos = Nanos(1_000_000);
 
 pub(crate) struct Estimators {
     history: usize,

@@ -1,5 +1,7 @@
 //! The two forms of a collection's log line. `docs/log-format.md` describes both.
 
+#[cfg(feature = "tracing")]
+mod event;
 pub(crate) mod keys;
 mod name_value;
 mod short;

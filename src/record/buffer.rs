@@ -1,5 +1,6 @@
 //! One thread's buffer: the only memory that a recorder and the collector share.
 
+use super::flight::Track;
 use super::raw::{Counter, Cursor, Drained, StepRing};
 use crate::sync::CachePadded;
 use crate::values::{Allocated, Anomaly, MARKING, Nanos, PHASE_SLOTS, Space, Tally};
@@ -40,12 +41,14 @@ pub(crate) struct Buffer {
     cursors: CachePadded<Counts<Cursor>>,
     marking: StepRing,
     host_phases: Box<[StepRing]>,
+    pub(super) track: Option<Box<Track>>,
 }
 
 /// The writing methods are for the buffer's owner alone.
 impl Buffer {
-    pub(super) fn new(phase_slots: usize) -> Self {
+    pub(super) fn new(phase_slots: usize, track: Option<Track>) -> Self {
         Self {
+            track: track.map(Box::new),
             counters: CachePadded::default(),
             cursors: CachePadded::default(),
             marking: StepRing::new(),
@@ -78,6 +81,12 @@ impl Buffer {
     pub(super) fn clock_reversed(&self) {
         self.counters.used.set_bits(MISUSE);
         self.counters.clock_reversals.add(1);
+    }
+
+    /// The wrapping totals, for any reader.
+    #[cfg(feature = "monitor")]
+    pub(super) fn running_allocation(&self) -> Allocated {
+        Allocated(self.counters.allocated.each_ref().map(Counter::get))
     }
 
     /// Returns the bytes allocated since the last drain, and gives the rest to `sink`.

@@ -1,6 +1,7 @@
 //! The recording side: what threads write, and how the collector takes it from them.
 
 mod buffer;
+pub(crate) mod flight;
 mod host_counter;
 pub mod local;
 pub(crate) mod raw;

@@ -1,6 +1,7 @@
 //! A thread's handle for recording, and the handle that makes them.
 
 use super::buffer::{Buffer, Role};
+use super::flight::{Label, StepEvent, Track};
 use super::raw::Claim;
 use super::{Shared, Ticks, Timer};
 use crate::sync::Arc;
@@ -54,14 +55,19 @@ pub struct Recorder {
 
 impl Recorder {
     pub(crate) fn new(shared: &Arc<Shared>, role: Role) -> Self {
-        let make = || Buffer::new(shared.phases.slots.len());
-        Self {
+        let track = || shared.flight.as_ref().map(|flight| Track::new(flight.events_per_track));
+        let make = || Buffer::new(shared.phases.slots.len(), track());
+        let mut recorder = Self {
             // SAFETY: the registry is inside `shared`, which we hold until the claim is gone.
             buffer: unsafe { shared.buffers(role).claim(make) },
             phase_ids: shared.phases.ids,
             lap_start: Ticks::NEVER,
             shared: Arc::clone(shared),
+        };
+        if recorder.has_track() {
+            recorder.set_name(std::thread::current().name().unwrap_or_default());
         }
+        recorder
     }
 
     /// Counts allocated bytes, per object or per allocation buffer.
@@ -79,7 +85,7 @@ impl Recorder {
     /// Records a step that the host timed, and the bytes that it processed.
     #[inline]
     pub fn step(&mut self, phase: Phase, duration: Duration, bytes: u64) {
-        self.buffer.step(self.phase_ids.slot(phase), duration.into(), bytes);
+        self.record(phase, duration.into(), bytes, None);
     }
 
     /// Starts a step that is recorded when the guard is dropped.
@@ -116,6 +122,14 @@ impl Recorder {
         self.lap_start = self.step_since(self.lap_start, phase, bytes);
     }
 
+    /// Names this recorder's track in the timeline, if there is one, with up to 63 bytes of `name`.
+    /// Until then, the track has the name of the thread that got the recorder.
+    pub fn set_name(&mut self, name: &str) {
+        if let Some(track) = &self.buffer.track {
+            track.names.push(&Label::new(name));
+        }
+    }
+
     /// The tracer that this records into.
     pub fn tracer_id(&self) -> TracerId {
         self.shared.id
@@ -130,8 +144,30 @@ impl Recorder {
             self.buffer.clock_reversed();
             Nanos::ZERO
         });
-        self.buffer.step(self.phase_ids.slot(phase), time, bytes);
+        self.record(phase, time, bytes, Some(end));
         end
+    }
+
+    #[inline]
+    fn record(&self, phase: Phase, time: Nanos, bytes: u64, end: Option<Ticks>) {
+        let slot = self.phase_ids.slot(phase);
+        self.buffer.step(slot, time, bytes);
+        if self.has_track() {
+            self.add_to_track(slot, time, bytes, end);
+        }
+    }
+
+    #[inline]
+    fn has_track(&self) -> bool {
+        cfg!(feature = "timeline") && self.buffer.track.is_some()
+    }
+
+    #[cold]
+    fn add_to_track(&self, slot: usize, time: Nanos, bytes: u64, end: Option<Ticks>) {
+        let (Some(track), timebase) = (&self.buffer.track, &self.shared.timebase) else { return };
+        let end = timebase.between(self.shared.created, end.unwrap_or_else(|| timebase.now()));
+        let (slot, name) = (u32::try_from(slot).unwrap_or(u32::MAX), track.names.written() as u32);
+        track.steps.push(&StepEvent { end: end.unwrap_or_default(), time, bytes, slot, name });
     }
 }
 

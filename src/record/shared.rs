@@ -1,25 +1,30 @@
 //! What a tracer shares with its recorders and readers.
 
-use super::Timebase;
 use super::buffer::{Buffer, Role, Sink};
+use super::flight::Flight;
 use super::raw::Registry;
+use super::{Ticks, Timebase};
 use crate::values::{Allocated, PhaseTable, TracerId};
 
 pub(crate) struct Shared {
     pub id: TracerId,
     pub phases: PhaseTable,
     pub timebase: Timebase,
+    pub created: Ticks,
+    pub flight: Option<Flight>,
     /// A buffer keeps its role for life, so that owners between two drains never mix roles.
     mutators: Registry<Buffer>,
     workers: Registry<Buffer>,
 }
 
 impl Shared {
-    pub(crate) fn new(phases: PhaseTable, timebase: Timebase) -> Self {
+    pub(crate) fn new(phases: PhaseTable, timebase: Timebase, flight: Option<Flight>) -> Self {
         Self {
             id: TracerId::unique(),
             phases,
+            created: timebase.now(),
             timebase,
+            flight,
             mutators: Registry::new(),
             workers: Registry::new(),
         }
@@ -30,6 +35,24 @@ impl Shared {
             Role::Mutator => &self.mutators,
             Role::Worker => &self.workers,
         }
+    }
+
+    /// The wrapping sum of all that was ever allocated. Any thread may call this.
+    #[cfg(feature = "monitor")]
+    pub(crate) fn running_allocation(&self) -> Allocated {
+        let totals = self.mutators.all().chain(self.workers.all()).map(Buffer::running_allocation);
+        totals.fold(Allocated::default(), |sum, totals| {
+            Allocated(std::array::from_fn(|space| sum.0[space].wrapping_add(totals.0[space])))
+        })
+    }
+
+    #[cfg(feature = "timeline")]
+    pub(crate) fn tracks(&self) -> impl Iterator<Item = (Role, &super::flight::Track)> {
+        [Role::Mutator, Role::Worker].into_iter().flat_map(|role| {
+            self.buffers(role)
+                .all()
+                .filter_map(move |buffer| Some((role, buffer.track.as_deref()?)))
+        })
     }
 
     /// Drains every buffer that may hold something new. Only the collector may call this.

@@ -12,7 +12,6 @@ pub(crate) struct Nanos(pub u64);
 
 impl Nanos {
     pub(crate) const ZERO: Self = Self(0);
-    pub(crate) const MILLISECOND: Self = Self(1_000_000);
 }
 
 impl From<Duration> for Nanos {
@@ -87,6 +86,12 @@ impl Allocated {
     /// The bytes of all spaces.
     pub fn total(&self) -> u64 {
         self.0.into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// The gain of wrapping totals since `earlier`.
+    #[cfg(feature = "allocator")]
+    pub(crate) fn wrapping_sub(self, earlier: Self) -> Self {
+        Self(std::array::from_fn(|space| self.0[space].wrapping_sub(earlier.0[space])))
     }
 
     #[inline]

@@ -2,6 +2,8 @@
 #![allow(dead_code, reason = "each test program uses its own part")]
 
 pub mod counting;
+#[cfg(target_os = "linux")]
+pub mod fork;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 pub mod single_step;
 

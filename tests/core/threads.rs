@@ -113,3 +113,17 @@ fn destructors_before_and_after_ours_are_counted_or_told_that_they_are_not() {
     tracer.sample();
     assert_eq!((tracer.totals().allocated_bytes, EXPECTED.load(Relaxed)), (201, 201));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_forked_child_records_and_drains() {
+    let mut tracer = Tracer::new();
+    let recorders = tracer.recorders();
+    let load = || recorders.mutator().marking_step(ms(1), 1);
+    fork::fork_under_load(load, || {
+        tracer.recorder().allocated(Space::Old, 7);
+        tracer.begin_pause();
+        let record = tracer.end_pause(Outcome::full()).unwrap();
+        record.allocated.total() == 7 && record.marking.bytes == record.marking.steps
+    });
+}

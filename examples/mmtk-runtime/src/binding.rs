@@ -1,6 +1,6 @@
 //! What MMTk asks of a runtime, apart from the object layout.
 
-use crate::{audit, glue, object, output, world};
+use crate::{audit, glue, object, output, profiling, world};
 use mmtk::scheduler::GCWorker;
 use mmtk::util::alloc::AllocationError;
 use mmtk::util::{
@@ -164,6 +164,7 @@ impl Scanning<Vm> for Vm {
     }
     fn process_weak_refs(_: &mut GCWorker<Vm>, _: impl ObjectTracerContext<Vm>) -> bool {
         glue::closure_finished();
+        profiling::sweep_samples();
         false
     }
     fn scan_vm_specific_roots(_: VMWorkerThread, _: impl RootsWorkFactory<SimpleSlot>) {}

@@ -2,15 +2,17 @@
 
 mod audit;
 mod binding;
+mod exports;
 mod glue;
 mod object;
 mod output;
+mod profiling;
 mod thread;
 mod workload;
 mod world;
 
 use clap::{Parser, value_parser};
-use gc_tracer::Tracer;
+use exports::ExportOptions;
 use mmtk::MMTKBuilder;
 use output::Trace;
 use std::io::{self, Write};
@@ -44,6 +46,8 @@ struct Options {
     /// How long they do it: a round is about ten milliseconds
     #[arg(long, default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
+    #[command(flatten)]
+    exports: ExportOptions,
 }
 
 fn main() {
@@ -56,7 +60,10 @@ fn main() {
     }));
     output::TRACE.get_or_init(|| options.trace);
 
-    let tracer = TRACED.then(|| glue::init(&mut Tracer::builder()));
+    let tracer = TRACED.then(|| glue::init(&mut options.exports.tracer_builder()));
+    let monitor = tracer.as_ref().and_then(|tracer| {
+        options.exports.start(&mut tracer.lock()).unwrap_or_else(|error| output::fail(error))
+    });
     binding::start(&collector(&options));
     run_mutators(&options);
     binding::shut_down();
@@ -68,6 +75,7 @@ fn main() {
     audit::check(&tracer.totals()).unwrap_or_else(|mismatch| output::fail(mismatch));
     let verdict = "The heap is intact, and the tracer's totals equal the runtime's own.";
     output::exit_if_unwritten(writeln!(io::stdout(), "\n{verdict}"));
+    options.exports.finish(&tracer, monitor).unwrap_or_else(|error| output::fail(error));
 }
 
 fn collector(options: &Options) -> MMTKBuilder {
@@ -93,7 +101,7 @@ fn run_mutators(options: &Options) {
             let run = move || {
                 let mut thread = thread::Thread::attach();
                 all_attached.wait();
-                options.workload.run(&mut thread, share, index.into());
+                thread.call("main", |thread| options.workload.run(thread, share, index.into()));
             };
             let builder = std::thread::Builder::new().name(format!("mutator {index}"));
             builder.spawn_scoped(scope, run).expect("a new thread");

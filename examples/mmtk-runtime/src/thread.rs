@@ -2,13 +2,12 @@
 
 use crate::binding::{Vm, mmtk};
 use crate::object::{self, ALIGNMENT, Header};
+use crate::profiling::{self, Call, PROFILER};
 use crate::{audit, glue, world};
+use gc_tracer::profile::{GuestProfiler, GuestSampler};
 use mmtk::util::ObjectReference;
 use mmtk::vm::slot::Slot;
 use mmtk::{AllocationSemantics, BarrierSelector, Mutator, memory_manager};
-
-/// How much a mutator allocates between two reports to the tracer, as if in allocation buffers.
-const REPORT_BYTES: u64 = 256 << 10;
 
 /// What the collector reaches while the mutator is parked.
 pub struct ThreadState {
@@ -29,6 +28,8 @@ impl ThreadState {
 pub struct Thread {
     state: *mut ThreadState,
     barrier: BarrierSelector,
+    calls: Vec<Call>,
+    sampler: Option<GuestSampler>,
 }
 
 impl Thread {
@@ -36,11 +37,23 @@ impl Thread {
         glue::mutator_started();
         let state = ThreadState { mutator: None, roots: Vec::new(), allocated: 0, reported: 0 };
         let barrier = mmtk().get_plan().constraints().barrier;
-        let mut thread = Self { state: Box::into_raw(Box::new(state)), barrier };
+        let (state, sampler) =
+            (Box::into_raw(Box::new(state)), PROFILER.get().map(GuestProfiler::sampler));
+        let mut thread = Self { state, barrier, calls: Vec::new(), sampler };
         let handle = world::thread_of(thread.state);
         thread.state().mutator = Some(memory_manager::bind_mutator(mmtk(), handle));
         world::join(handle);
         thread
+    }
+
+    /// Runs `body` as a function of the guest program, which profiles show by this name.
+    #[track_caller]
+    pub fn call<R>(&mut self, name: &'static str, body: impl FnOnce(&mut Self) -> R) -> R {
+        self.calls.push((name, std::panic::Location::caller()));
+        let result = body(self);
+        self.calls.pop();
+        self.state().report_allocation();
+        result
     }
 
     /// Allocates an object whose references are null. This is the only safepoint.
@@ -50,22 +63,32 @@ impl Thread {
         padding_words: usize,
         value: u64,
     ) -> ObjectReference {
+        let header = Header::new(references, padding_words, value);
+        if world::needs_slow_path() { self.allocate_slowly(header) } else { self.place(header) }
+    }
+
+    #[cold]
+    fn allocate_slowly(&mut self, header: Header) -> ObjectReference {
         if world::is_stop_requested() {
             self.state().report_allocation();
             world::park();
         }
-        let header = Header::new(references, padding_words, value);
+        let object = self.place(header);
+        if let Some(sampler) = &mut self.sampler {
+            profiling::offer(sampler, object, &self.calls);
+        }
+        object
+    }
+
+    #[inline]
+    fn place(&mut self, header: Header) -> ObjectReference {
         let (bytes, semantics) = (header.bytes(), AllocationSemantics::Default);
         let start = memory_manager::alloc(self.mutator(), bytes, ALIGNMENT, 0, semantics);
         let object = object::at(start);
         // SAFETY: MMTk gave us `bytes` of zeroed memory.
         unsafe { start.store(header) };
         memory_manager::post_alloc(self.mutator(), object, bytes, semantics);
-        let state = self.state();
-        state.allocated += bytes as u64;
-        if crate::TRACED && state.allocated - state.reported >= REPORT_BYTES {
-            state.report_allocation();
-        }
+        self.state().allocated += bytes as u64;
         object
     }
 

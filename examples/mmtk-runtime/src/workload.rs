@@ -85,16 +85,18 @@ fn check_tree(node: ObjectReference, depth: u32) {
 }
 
 fn churn_trees(thread: &mut Thread, depth: u32, nodes: usize) {
-    for _ in 0..nodes.div_ceil(2 << depth) {
-        check_tree(build_tree(thread, depth), depth);
-    }
+    thread.call("churn_trees", |thread| {
+        for _ in 0..nodes.div_ceil(2 << depth) {
+            check_tree(build_tree(thread, depth), depth);
+        }
+    });
 }
 
 /// Keeps `trees` trees of 80 KiB alive while `work` runs.
 fn with_forest(thread: &mut Thread, trees: usize, work: impl FnOnce(&mut Thread)) {
     const DEPTH: u32 = 10;
     for _ in 0..trees {
-        let tree = build_tree(thread, DEPTH);
+        let tree = thread.call("plant_forest", |thread| build_tree(thread, DEPTH));
         thread.push(tree);
     }
     work(thread);
@@ -110,6 +112,10 @@ impl Cache {
     const PAGE_ENTRIES: usize = 512;
 
     fn fill(thread: &mut Thread, pages: usize) -> Self {
+        thread.call("fill_cache", |thread| Self::allocate(thread, pages))
+    }
+
+    fn allocate(thread: &mut Thread, pages: usize) -> Self {
         let directory = thread.allocate(pages, 0, 0);
         thread.push(directory);
         for index in 0..pages {
@@ -124,11 +130,13 @@ impl Cache {
 
     /// Replaces entries at random, with `lookups` reads before each.
     fn churn(&self, thread: &mut Thread, random: &mut fastrand::Rng, times: usize, lookups: usize) {
-        for _ in 0..times {
-            let key = random.usize(self.keys());
-            self.keys().skip(key).take(lookups + 1).for_each(|key| self.check(thread, key));
-            self.replace(thread, key);
-        }
+        thread.call("churn_cache", |thread| {
+            for _ in 0..times {
+                let key = random.usize(self.keys());
+                self.keys().skip(key).take(lookups + 1).for_each(|key| self.check(thread, key));
+                self.replace(thread, key);
+            }
+        });
     }
 
     fn check_and_drop(self, thread: &mut Thread) {

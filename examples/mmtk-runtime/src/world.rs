@@ -3,7 +3,7 @@
 use crate::thread::ThreadState;
 use mmtk::util::{Address, OpaquePointer, VMMutatorThread, VMThread};
 use parking_lot::{Condvar, Mutex};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 struct World {
     mutators: Vec<VMMutatorThread>,
@@ -13,8 +13,11 @@ struct World {
 
 static WORLD: Mutex<World> = Mutex::new(World { mutators: Vec::new(), parked: 0, pauses_ended: 0 });
 static CHANGED: Condvar = Condvar::new();
-/// Only a hint to come and take the lock, which orders everything else.
-static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
+/// Reasons to leave the fast path of allocation. `STOP` is only a hint to come and take the lock,
+/// which orders everything else.
+static SLOW_PATH: AtomicU8 = AtomicU8::new(0);
+const STOP: u8 = 1;
+const ALWAYS: u8 = 2;
 
 pub fn thread_of(state: *mut ThreadState) -> VMMutatorThread {
     VMMutatorThread(VMThread(OpaquePointer::from_address(Address::from_mut_ptr(state))))
@@ -38,9 +41,17 @@ pub fn mutators() -> Vec<VMMutatorThread> {
     WORLD.lock().mutators.clone()
 }
 
+pub fn always_take_slow_path() {
+    SLOW_PATH.fetch_or(ALWAYS, Relaxed);
+}
+
 #[inline]
+pub fn needs_slow_path() -> bool {
+    SLOW_PATH.load(Relaxed) != 0
+}
+
 pub fn is_stop_requested() -> bool {
-    STOP_REQUESTED.load(Relaxed)
+    SLOW_PATH.load(Relaxed) & STOP != 0
 }
 
 /// Parks this mutator until the coming pause has ended, which it cannot before this call.
@@ -53,13 +64,13 @@ pub fn park() {
 }
 
 pub fn stop() {
-    STOP_REQUESTED.store(true, Relaxed);
+    SLOW_PATH.fetch_or(STOP, Relaxed);
     CHANGED.wait_while(&mut WORLD.lock(), |world| world.parked < world.mutators.len());
 }
 
 pub fn resume() {
     let mut world = WORLD.lock();
-    STOP_REQUESTED.store(false, Relaxed);
+    SLOW_PATH.fetch_and(!STOP, Relaxed);
     world.parked = 0;
     world.pauses_ended += 1;
     CHANGED.notify_all();

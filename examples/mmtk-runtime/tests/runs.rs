@@ -51,3 +51,18 @@ fn bad_values_get_an_error_that_names_the_flag() {
         assert!(error.contains("invalid value") && error.contains(flag), "{error}");
     }
 }
+
+#[test]
+fn a_bad_path_stops_the_run_early_and_a_full_disk_only_at_its_end() {
+    for flag in ["--metrics", "--profile", "--timeline"] {
+        let output = run(&format!("{flag} /no/such/folder/file"));
+        let error = String::from_utf8_lossy(&output.stderr);
+        assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &[][..]));
+        assert!(error.starts_with("error: cannot write /no/such/folder/file: "), "{error}");
+    }
+    if cfg!(target_os = "linux") {
+        let output = run("--rounds 4 --profile /dev/full");
+        assert!(String::from_utf8_lossy(&output.stdout).contains("totals equal the runtime's own"));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("/dev/full: No space left"));
+    }
+}

@@ -30,7 +30,7 @@ impl<T: Pod> Journal<T> {
 
     /// Appends a value. Only one thread at a time may call this.
     pub fn push(&self, value: &T) {
-        let number = self.sequence.written() + 1;
+        let number = self.written() + 1;
         let words: &[u64] = bytemuck::cast_slice(std::slice::from_ref(value));
         self.sequence.publish(number, || {
             for (shared, &word) in self.slot(number).iter().zip(words) {
@@ -53,6 +53,20 @@ impl<T: Pod> Journal<T> {
             }
         }
         known
+    }
+
+    /// The number of the newest value, for the writer.
+    pub fn written(&self) -> u64 {
+        self.sequence.written()
+    }
+
+    /// The values above number `known` that are still whole, with their numbers, and the number
+    /// of the newest.
+    #[cfg(any(feature = "timeline", gc_tracer_models))]
+    pub fn after(&self, known: u64) -> (Vec<(u64, T)>, u64) {
+        let newest = self.sequence.newest();
+        let first = known.max(newest.saturating_sub(self.slots - 1)) + 1;
+        ((first..=newest).filter_map(|number| Some((number, self.read(number)?))).collect(), newest)
     }
 
     /// The whole value with this published number, unless it has been overwritten.

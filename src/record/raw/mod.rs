@@ -4,6 +4,8 @@
 //! names the model that fails without it. Step numbers are not expected to wrap: at one step a
 //! nanosecond that takes 584 years.
 
+#[cfg(any(feature = "profile", gc_tracer_models))]
+mod address_map;
 mod counter;
 mod journal;
 mod once_box;
@@ -11,8 +13,12 @@ mod registry;
 mod sequence;
 mod step_ring;
 
+#[cfg(any(feature = "profile", gc_tracer_models))]
+pub use address_map::AddressMap;
 pub(crate) use counter::{Counter, Cursor};
 pub use journal::Journal;
+#[cfg(feature = "profile")]
+pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry};
 pub(crate) use step_ring::{Drained, StepRing};
 

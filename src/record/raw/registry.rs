@@ -128,6 +128,12 @@ impl<T: Send + Sync, M: Memory> Registry<T, M> {
         }
     }
 
+    /// Every buffer, owned or idle, for readers that keep no cursors in them. Wait-free.
+    #[cfg(any(feature = "allocator", feature = "timeline"))]
+    pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
+        self.chunks().flat_map(|chunk| chunk.slots.iter().filter_map(OnceBox::get))
+    }
+
     fn chunks(&self) -> impl Iterator<Item = &Chunk<T, M>> {
         iter::successors(self.first.get(), |chunk| chunk.next.get())
     }
