@@ -148,11 +148,7 @@ impl<W: Write> Trace<W> {
                 Some(name) => name,
             })?;
             for (_, step) in owned {
-                let phase = shared
-                    .phases
-                    .slots
-                    .get(step.slot as usize)
-                    .map_or("foreign phase", |&(name, _)| name);
+                let phase = shared.phases.slots[step.slot as usize].0;
                 let start = step.end - step.time;
                 self.span(phase, start, step.end - start, json!({"bytes": step.bytes}))?;
             }

@@ -59,9 +59,11 @@ fn recording_has_no_lock_no_fence_and_on_its_usual_path_no_call() {
     for &call in [count_bytes, count_bytes_locally, marking_step, phase_step].iter().chain(timed) {
         host.0.start_lap();
         tracer.sample();
-        let [after_a_drain, usual] = [(); 2].map(|()| instructions_of(call, &mut host));
-        assert!(!after_a_drain.iter().chain(&usual).any(synchronises));
-        assert!(cfg!(debug_assertions) || !usual.iter().any(calls));
+        let runs = [(); 32].map(|()| instructions_of(call, &mut host));
+        assert!(!runs.iter().flatten().any(synchronises));
+        // One step in each block of eight or more folds the block before it.
+        let with_calls = runs.iter().filter(|run| run.iter().any(calls)).count();
+        assert!(cfg!(debug_assertions) || with_calls <= 4, "{with_calls} of 32 made a call");
     }
 }
 

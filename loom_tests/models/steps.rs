@@ -88,29 +88,41 @@ fn the_longest_step_does_not_leak_across_a_cut() {
     assert_eq!(model(|| split(&[100, 2, 1], 1, true)), [(1, false), (2, false), (3, false)]);
 }
 
+/// The writer folds at its third and fifth step, with the cut or without it.
 #[test]
 fn a_writer_that_outruns_the_cut_leaves_a_counted_bound() {
-    assert!(model(|| split(&[100, 1, 8, 2, 4, 3], 1, false)).contains(&(1, true)));
+    let splits = model(|| split(&[100, 1, 8, 2, 4], 1, false));
+    assert!(splits.contains(&(1, true)) && splits.contains(&(1, false)));
+    assert!(splits.iter().all(|&(first, is_bound)| first <= 1 || !is_bound));
+}
+
+/// Races three steps against one drain, after `earlier` steps. Returns the counts that it took.
+fn lap_the_drain(earlier: usize) -> Vec<u64> {
+    let nanos: &[u64] = &[1, 2, 4, 8, 16, 32, 64][..earlier + 3];
+    model(move || {
+        let mut tracer = Tracer::new();
+        let mut recorder = tracer.recorder();
+        record(&mut recorder, &nanos[..earlier]);
+        let writer = spawn_steps(recorder, &nanos[earlier..]);
+        tracer.sample();
+        let totals = tracer.totals();
+        assert_eq!(totals.marking, sum(&nanos[..totals.marking.steps as usize]));
+        assert_eq!(totals.marking.steps == 0, totals.anomalies.get(Anomaly::DeferredSteps) == 1);
+        let _recorder = writer.join().unwrap();
+        tracer.sample();
+        assert_eq!(tracer.totals().marking, sum(nanos));
+        totals.marking.steps
+    })
 }
 
 #[test]
 fn a_writer_that_laps_the_drain_is_deferred_and_never_torn() {
-    const NANOS: &[u64] = &[1, 2, 4, 8, 16, 32, 64];
-    let drained = model(|| {
-        let mut tracer = Tracer::new();
-        let mut recorder = tracer.recorder();
-        record(&mut recorder, &NANOS[..1]);
-        let writer = spawn_steps(recorder, &NANOS[1..]);
-        tracer.sample();
-        let totals = tracer.totals();
-        assert_eq!(totals.marking, sum(&NANOS[..totals.marking.steps as usize]));
-        assert_eq!(totals.marking.steps == 0, totals.anomalies.get(Anomaly::DeferredSteps) == 1);
-        let _recorder = writer.join().unwrap();
-        tracer.sample();
-        assert_eq!(tracer.totals().marking, sum(NANOS));
-        totals.marking.steps
-    });
-    assert_eq!(drained, [0, 1, 2, 3, 4, 5, 6, 7]);
+    assert_eq!(lap_the_drain(3), [0, 3, 4, 5, 6]);
+}
+
+#[test]
+fn a_checkpoint_that_is_overwritten_is_never_torn() {
+    assert_eq!(lap_the_drain(4), [4, 5, 6, 7]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! One thread's buffer: the only memory that a recorder and the collector share.
 
 use super::flight::Track;
-use super::raw::{Counter, Cursor, Drained, StepRing};
+use super::raw::{Counter, Cursor, Detours, Drained, StepRing};
 use crate::sync::CachePadded;
 use crate::values::{Allocated, Anomaly, MARKING, Nanos, PHASE_SLOTS, Space, Tally};
 
@@ -35,70 +35,98 @@ struct Counts<T> {
 
 const MISUSE: u64 = 1 << PHASE_SLOTS;
 
+/// Marking gets the longer blocks, which a host's phase has no room for in its 512 bytes.
+const MARKING_BLOCK: usize = if cfg!(gc_tracer_models) { 2 } else { 16 };
+const PHASE_BLOCK: usize = if cfg!(gc_tracer_models) { 2 } else { 8 };
+
+/// What the owner writes, and what never changes.
+#[repr(C)]
+struct Head {
+    counters: Counts<Counter>,
+    host_phases: Box<[StepRing<PHASE_BLOCK>]>,
+    track: Option<Box<Track>>,
+}
+
 #[repr(C)]
 pub(crate) struct Buffer {
-    counters: CachePadded<Counts<Counter>>,
+    head: CachePadded<Head>,
     cursors: CachePadded<Counts<Cursor>>,
-    marking: StepRing,
-    host_phases: Box<[StepRing]>,
-    pub(super) track: Option<Box<Track>>,
+    marking: StepRing<MARKING_BLOCK>,
 }
 
 /// The writing methods are for the buffer's owner alone.
 impl Buffer {
     pub(super) fn new(phase_slots: usize, track: Option<Track>) -> Self {
-        Self {
-            track: track.map(Box::new),
-            counters: CachePadded::default(),
-            cursors: CachePadded::default(),
-            marking: StepRing::new(),
-            host_phases: (1..phase_slots).map(|_| StepRing::new()).collect(),
-        }
+        let host_phases = (1..phase_slots).map(|_| StepRing::new()).collect();
+        let head = Head { counters: Counts::default(), host_phases, track: track.map(Box::new) };
+        Self { head: head.into(), cursors: CachePadded::default(), marking: StepRing::new() }
+    }
+
+    #[inline]
+    pub(super) fn track(&self) -> Option<&Track> {
+        self.head.track.as_deref().filter(|_| cfg!(feature = "timeline"))
     }
 
     #[inline]
     pub(super) fn allocate(&self, space: Space, bytes: u64) {
-        self.counters.allocated[space as usize].add(bytes);
+        self.head.counters.allocated[space as usize].add(bytes);
     }
 
+    /// With `Detours::Always`, every step calls `on_detour`.
     #[inline]
-    pub(super) fn step(&self, slot: usize, time: Nanos, bytes: u64) {
-        match self.ring(slot) {
-            Some(ring) => ring.push(time, bytes, move || self.counters.used.set_bits(1 << slot)),
-            None => self.foreign_step(time, bytes),
+    pub(super) fn step(
+        &self,
+        slot: usize,
+        time: Nanos,
+        bytes: u64,
+        detours: Detours,
+        on_detour: impl FnOnce(),
+    ) {
+        let on_detour = |is_first| {
+            if is_first {
+                self.head.counters.used.set_bits(1 << slot);
+            }
+            on_detour();
+        };
+        if slot == MARKING {
+            self.marking.push(time, bytes, detours, on_detour);
+        } else if let Some(ring) = self.head.host_phases.get(slot - 1) {
+            ring.push(time, bytes, detours, on_detour);
+        } else {
+            self.foreign_step(time, bytes);
         }
     }
 
     #[cold]
     fn foreign_step(&self, time: Nanos, bytes: u64) {
-        self.counters.used.set_bits(MISUSE);
-        self.counters.foreign_steps.add(1);
-        self.counters.foreign_bytes.add(bytes);
-        self.counters.foreign_nanos.add(time.0);
+        self.head.counters.used.set_bits(MISUSE);
+        self.head.counters.foreign_steps.add(1);
+        self.head.counters.foreign_bytes.add(bytes);
+        self.head.counters.foreign_nanos.add(time.0);
     }
 
     #[cold]
     pub(super) fn clock_reversed(&self) {
-        self.counters.used.set_bits(MISUSE);
-        self.counters.clock_reversals.add(1);
+        self.head.counters.used.set_bits(MISUSE);
+        self.head.counters.clock_reversals.add(1);
     }
 
     /// The wrapping totals, for any reader.
     #[cfg(feature = "monitor")]
     pub(super) fn running_allocation(&self) -> Allocated {
-        Allocated(self.counters.allocated.each_ref().map(Counter::get))
+        Allocated(self.head.counters.allocated.each_ref().map(Counter::get))
     }
 
     /// Returns the bytes allocated since the last drain, and gives the rest to `sink`.
     /// Only the collector may call this.
     #[inline]
     pub(super) fn drain(&self, role: Role, sink: &mut impl Sink) -> Allocated {
-        let used = self.counters.used.get();
+        let used = self.head.counters.used.get();
         if used != 0 {
             self.drain_used(used, role, sink);
         }
         Allocated(std::array::from_fn(|space| {
-            self.cursors.allocated[space].advance_to(self.counters.allocated[space].get())
+            self.cursors.allocated[space].advance_to(self.head.counters.allocated[space].get())
         }))
     }
 
@@ -107,7 +135,11 @@ impl Buffer {
         while used != 0 {
             let slot = used.trailing_zeros() as usize;
             used &= used - 1;
-            match self.ring(slot).map(StepRing::drain) {
+            let drained = match slot {
+                MARKING => Some(self.marking.drain()),
+                _ => self.head.host_phases.get(slot - 1).map(StepRing::drain),
+            };
+            match drained {
                 Some(Drained::Nothing) => {}
                 Some(Drained::Steps { tally, longest_is_bound }) => {
                     sink.steps(role, slot, tally);
@@ -121,7 +153,7 @@ impl Buffer {
 
     #[cold]
     fn drain_misuse(&self, sink: &mut impl Sink) {
-        let (counters, cursors) = (&self.counters, &self.cursors);
+        let (counters, cursors) = (&self.head.counters, &self.cursors);
         sink.foreign_steps(Tally {
             steps: cursors.foreign_steps.advance_to(counters.foreign_steps.get()),
             bytes: cursors.foreign_bytes.advance_to(counters.foreign_bytes.get()),
@@ -130,13 +162,5 @@ impl Buffer {
         });
         let reversals = cursors.clock_reversals.advance_to(counters.clock_reversals.get());
         sink.anomaly(Anomaly::ClockReversal, reversals);
-    }
-
-    #[inline]
-    fn ring(&self, slot: usize) -> Option<&StepRing> {
-        match slot {
-            MARKING => Some(&self.marking),
-            _ => self.host_phases.get(slot - 1),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::buffer::{Buffer, Role};
 use super::flight::{Label, StepEvent, Track};
-use super::raw::Claim;
+use super::raw::{Claim, Detours};
 use super::{Shared, Ticks, Timer};
 use crate::sync::Arc;
 use crate::values::{Nanos, Phase, PhaseIds, Space, TracerId};
@@ -50,6 +50,8 @@ pub struct Recorder {
     buffer: Claim<Buffer>,
     phase_ids: PhaseIds,
     lap_start: Ticks,
+    /// Always, if steps also go to the flight recorder.
+    detours: Detours,
     shared: Arc<Shared>,
 }
 
@@ -62,9 +64,10 @@ impl Recorder {
             buffer: unsafe { shared.buffers(role).claim(make) },
             phase_ids: shared.phases.ids,
             lap_start: Ticks::NEVER,
+            detours: if shared.flight.is_some() { Detours::Always } else { Detours::OncePerBlock },
             shared: Arc::clone(shared),
         };
-        if recorder.has_track() {
+        if shared.flight.is_some() {
             recorder.set_name(std::thread::current().name().unwrap_or_default());
         }
         recorder
@@ -125,7 +128,7 @@ impl Recorder {
     /// Names this recorder's track in the timeline, if there is one, with up to 63 bytes of `name`.
     /// Until then, the track has the name of the thread that got the recorder.
     pub fn set_name(&mut self, name: &str) {
-        if let Some(track) = &self.buffer.track {
+        if let Some(track) = self.buffer.track() {
             track.names.push(&Label::new(name));
         }
     }
@@ -151,24 +154,29 @@ impl Recorder {
     #[inline]
     fn record(&self, phase: Phase, time: Nanos, bytes: u64, end: Option<Ticks>) {
         let slot = self.phase_ids.slot(phase);
-        self.buffer.step(slot, time, bytes);
-        if self.has_track() {
-            self.add_to_track(slot, time, bytes, end);
-        }
+        let (buffer, shared) = (&*self.buffer, &*self.shared);
+        let detours = if cfg!(feature = "timeline") { self.detours } else { Detours::OncePerBlock };
+        buffer.step(slot, time, bytes, detours, move || {
+            if let Some(track) = buffer.track() {
+                add_to_track(track, shared, slot, time, bytes, end);
+            }
+        });
     }
+}
 
-    #[inline]
-    fn has_track(&self) -> bool {
-        cfg!(feature = "timeline") && self.buffer.track.is_some()
-    }
-
-    #[cold]
-    fn add_to_track(&self, slot: usize, time: Nanos, bytes: u64, end: Option<Ticks>) {
-        let (Some(track), timebase) = (&self.buffer.track, &self.shared.timebase) else { return };
-        let end = timebase.between(self.shared.created, end.unwrap_or_else(|| timebase.now()));
-        let (slot, name) = (u32::try_from(slot).unwrap_or(u32::MAX), track.names.written() as u32);
-        track.steps.push(&StepEvent { end: end.unwrap_or_default(), time, bytes, slot, name });
-    }
+#[cold]
+fn add_to_track(
+    track: &Track,
+    shared: &Shared,
+    slot: usize,
+    time: Nanos,
+    bytes: u64,
+    end: Option<Ticks>,
+) {
+    let timebase = &shared.timebase;
+    let end = timebase.between(shared.created, end.unwrap_or_else(|| timebase.now()));
+    let (slot, name) = (slot as u32, track.names.written() as u32);
+    track.steps.push(&StepEvent { end: end.unwrap_or_default(), time, bytes, slot, name });
 }
 
 impl fmt::Debug for Recorder {

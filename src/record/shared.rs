@@ -49,9 +49,7 @@ impl Shared {
     #[cfg(feature = "timeline")]
     pub(crate) fn tracks(&self) -> impl Iterator<Item = (Role, &super::flight::Track)> {
         [Role::Mutator, Role::Worker].into_iter().flat_map(|role| {
-            self.buffers(role)
-                .all()
-                .filter_map(move |buffer| Some((role, buffer.track.as_deref()?)))
+            self.buffers(role).all().filter_map(move |buffer| Some((role, buffer.track()?)))
         })
     }
 

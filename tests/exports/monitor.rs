@@ -30,8 +30,8 @@ fn the_rate_follows_the_load_with_no_collection_and_no_sample() {
     assert_eq!(rate(), None);
     rig.run(5000, 10);
     assert_eq!(rate(), Some(500.0));
-    let idle = (0..10).map(|_| (rig.wait(10), rate()).1);
-    assert_eq!(idle.last(), Some(Some(0.0)));
+    let idle = [(); 10].map(|()| (rig.wait(10), rate()).1);
+    assert_eq!(idle[9], Some(0.0));
 }
 
 #[test]
@@ -82,7 +82,10 @@ fn records_that_a_frozen_monitor_loses_are_counted_and_still_in_the_sums() {
 #[test]
 fn the_monitor_emits_each_collection_as_one_tracing_event() {
     let log = tempfile::NamedTempFile::new().unwrap();
-    tracing_subscriber::fmt().with_writer(std::sync::Mutex::new(log.reopen().unwrap())).init();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(std::sync::Mutex::new(log.reopen().unwrap()))
+        .init();
     let (monitor, mut rig) = (Monitor::builder().start().unwrap(), Rig::new());
     monitor.watch(&mut rig.tracer);
     rig.collect(250, Outcome::full().reason(HOSTILE));

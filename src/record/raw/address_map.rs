@@ -16,11 +16,13 @@ struct Slot {
     value: AtomicU64,
 }
 
+/// Open addressing in a bounded window. No address is 0.
 pub struct AddressMap {
     slots: Box<[Slot]>,
 }
 
 impl AddressMap {
+    /// An empty map, with all the memory that it will ever use.
     pub fn new(slots: usize) -> Self {
         Self { slots: (0..slots).map(|_| Slot::default()).collect() }
     }

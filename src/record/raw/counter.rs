@@ -16,6 +16,7 @@ impl Counter {
     }
 
     /// Sets bits instead of adding. Only the owner may call this.
+    #[inline]
     pub(crate) fn set_bits(&self, bits: u64) {
         self.0.store(load_own(&self.0) | bits, Relaxed);
     }

@@ -1,28 +1,40 @@
-//! One thread's steps in one phase, as a ring of running totals.
+//! One thread's steps in one phase: a ring of the latest steps, and checkpoints of running totals.
 //!
-//! The newest entry alone gives exact sums, so overwriting loses nothing. A maximum cannot be
-//! differenced, so the collector publishes the step at which it *cut*, and the writer restarts its
-//! `longest` from there. Until the writer has, the collector differences neighbouring entries.
+//! A step only fills an entry. Once a block, the writer folds the previous block into a checkpoint,
+//! so the newest checkpoint and the entries after it give exact sums, and overwriting loses nothing.
+//!
+//! A maximum cannot be differenced, so the collector publishes the step at which it *cut*, and the
+//! next fold restarts `longest` from there. Until then, the steps since the cut are still in the ring.
 
 use super::{Cursor, READ_ATTEMPTS, sequence::Sequence};
-use crate::sync::{Acquire, AtomicU64, Relaxed, Release, load_own};
+use crate::sync::{AtomicU64, Relaxed, load_own};
 use crate::values::{Nanos, Tally};
+use std::array;
 
-const ENTRIES: u64 = if cfg!(gc_tracer_models) { 4 } else { 16 };
 /// A step number that is never reached.
 const NEVER: u64 = u64::MAX;
 
-/// Totals up to and including one step. Relaxed throughout: the ring's `Sequence` orders these.
+/// One step. Relaxed throughout: the ring's `Sequence` orders these.
 #[derive(Default)]
+#[repr(align(16))]
 struct Entry {
     bytes: AtomicU64,
     nanos: AtomicU64,
-    longest: AtomicU64,
 }
 
-/// The totals at the last drain, on a line that the writer only reads.
+/// The totals before a block. It is written and published with the block's first entry, and
+/// overwritten with it too, so it is whole whenever that entry is.
 #[derive(Default)]
-#[repr(align(64))]
+struct Checkpoint {
+    bytes: AtomicU64,
+    nanos: AtomicU64,
+    longest: AtomicU64,
+    /// The cut from which `longest` is measured, or `NEVER` if it is only an upper bound.
+    since_cut: AtomicU64,
+}
+
+/// The totals at the last drain.
+#[derive(Default)]
 struct Cut {
     /// The writer's load has no partner: it only needs the number, late if need be.
     step: Cursor,
@@ -30,15 +42,29 @@ struct Cut {
     nanos: Cursor,
 }
 
+/// Wrapping sums and a maximum.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    bytes: u64,
+    nanos: u64,
+    longest: u64,
+}
+
+/// `BLOCK` is a power of two. A longer one spreads a fold over more steps.
 #[repr(C, align(64))]
-pub(crate) struct StepRing {
+pub(crate) struct StepRing<const BLOCK: usize> {
     steps: Sequence,
-    /// The latest cut that the writer has seen.
-    seen_cut: AtomicU64,
-    /// The first entry whose `longest` is measured from `seen_cut`.
-    exact_from: AtomicU64,
-    entries: [Entry; ENTRIES as usize],
     cut: Cut,
+    checkpoints: [Checkpoint; 2],
+    blocks: [[Entry; BLOCK]; 2],
+}
+
+/// Which steps leave the fast path. It is a mask, so that the choice costs no branch of its own.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Detours {
+    Always = 0,
+    OncePerBlock = u8::MAX,
 }
 
 /// What a drain found.
@@ -52,56 +78,78 @@ pub(crate) enum Drained {
     Deferred,
 }
 
-impl StepRing {
+impl<const BLOCK: usize> StepRing<BLOCK> {
+    const ENTRIES: u64 = 2 * BLOCK as u64;
+
     pub(crate) fn new() -> Self {
         Self {
             steps: Sequence::default(),
-            // Differs from the first cut, so that the first step takes the cold path too.
-            seen_cut: AtomicU64::new(NEVER),
-            exact_from: AtomicU64::new(NEVER),
-            entries: Default::default(),
             cut: Cut::default(),
+            checkpoints: Default::default(),
+            blocks: array::from_fn(|_| array::from_fn(|_| Entry::default())),
         }
     }
 
-    /// Records a step, calling `on_new_cut` first if it is the first ever or since a drain.
-    /// Only the owner of the enclosing buffer may call this.
+    /// Records a step. Only the owner of the enclosing buffer may call this.
+    ///
+    /// If the step starts a block, or `detours` says always, it first calls `on_detour` with
+    /// whether it is the ring's first.
     #[inline]
-    pub(crate) fn push(&self, time: Nanos, bytes: u64, on_new_cut: impl FnOnce()) {
+    pub(crate) fn push(
+        &self,
+        time: Nanos,
+        bytes: u64,
+        detours: Detours,
+        on_detour: impl FnOnce(bool),
+    ) {
         let written = self.steps.written();
-        let previous = self.entry(written);
-        let longest = if self.cut.step.get() == load_own(&self.seen_cut) {
-            load_own(&previous.longest)
-        } else {
-            self.adopt_cut(on_new_cut)
-        };
-        let bytes = load_own(&previous.bytes).wrapping_add(bytes);
-        let nanos = load_own(&previous.nanos).wrapping_add(time.0);
-        let step = written.wrapping_add(1);
-        self.steps.publish(step, || {
-            let entry = self.entry(step);
+        self.steps.publish(written.wrapping_add(1), || {
+            if written & (BLOCK as u64 - 1) & detours as u64 == 0 {
+                on_detour(written == 0);
+                self.fold_if_block_ends(written);
+            }
+            let entry = self.entry_after(written);
             entry.bytes.store(bytes, Relaxed);
-            entry.nanos.store(nanos, Relaxed);
-            entry.longest.store(longest.max(time.0), Relaxed);
+            entry.nanos.store(time.0, Relaxed);
         });
     }
 
-    /// Returns the longest step since the cut, or the old maximum as a bound if the ring no
-    /// longer reaches back that far.
+    /// Writes the checkpoint of the steps up to `end`.
     #[cold]
     #[inline(never)]
-    fn adopt_cut(&self, on_new_cut: impl FnOnce()) -> u64 {
-        on_new_cut();
-        let (cut, written) = (self.cut.step.get(), self.steps.written());
-        let (longest, exact_from) = if written.wrapping_sub(cut) < ENTRIES {
-            (self.longest_between(cut, written), written.wrapping_add(1))
+    fn fold_if_block_ends(&self, end: u64) {
+        if end == 0 || !end.is_multiple_of(BLOCK as u64) {
+            return;
+        }
+        let half = Self::half_after(end);
+        let (previous, next) = (&self.checkpoints[1 - half], &self.checkpoints[half]);
+        let block = self.blocks[1 - half].iter();
+        // A word at a time, which keeps the compiler from spilling the whole block.
+        let bytes = block.clone().map(|entry| load_own(&entry.bytes));
+        next.bytes.store(bytes.fold(load_own(&previous.bytes), u64::wrapping_add), Relaxed);
+        let (mut nanos, mut longest) = (load_own(&previous.nanos), load_own(&previous.longest));
+        for step in block.map(|entry| load_own(&entry.nanos)) {
+            (nanos, longest) = (nanos.wrapping_add(step), longest.max(step));
+        }
+        next.nanos.store(nanos, Relaxed);
+        next.longest.store(longest, Relaxed);
+        let cut = self.cut.step.get();
+        next.since_cut.store(cut, Relaxed);
+        if load_own(&previous.since_cut) != cut {
+            self.restart_longest(cut, end);
+        }
+    }
+
+    /// If the ring no longer reaches back to the cut, the old maximum stays, as a bound.
+    #[cold]
+    #[inline(never)]
+    fn restart_longest(&self, cut: u64, end: u64) {
+        let checkpoint = &self.checkpoints[Self::half_after(end)];
+        if end.wrapping_sub(cut) <= Self::ENTRIES {
+            checkpoint.longest.store(self.add_entries(Sums::default(), cut, end).longest, Relaxed);
         } else {
-            (load_own(&self.entry(written).longest), NEVER)
-        };
-        self.exact_from.store(exact_from, Relaxed);
-        // Pairs with `is_measured_from`: the new cut is never seen with the old `exact_from`.
-        self.seen_cut.store(cut, Release);
-        longest
+            checkpoint.since_cut.store(NEVER, Relaxed);
+        }
     }
 
     /// Takes the steps since the last drain, and cuts. Only the collector may call this.
@@ -113,23 +161,30 @@ impl StepRing {
             if newest == cut {
                 return Drained::Nothing;
             }
-            let entry = self.entry(newest);
-            let (bytes, nanos) = (entry.bytes.load(Relaxed), entry.nanos.load(Relaxed));
-            let measured = self.is_measured_from(cut, newest);
-            let differenced = !measured && newest.wrapping_sub(cut) < ENTRIES - 1;
-            let (longest, oldest_read) = match differenced {
-                true => (self.longest_between(cut, newest), cut),
-                false => (entry.longest.load(Relaxed), newest),
+            // The ring's oldest entry does not count, since the writer may be filling it.
+            let (start, before, longest_is_bound) = if newest.wrapping_sub(cut) < Self::ENTRIES {
+                let (bytes, nanos) = (self.cut.bytes.position(), self.cut.nanos.position());
+                (cut, Sums { bytes, nanos, longest: 0 }, false)
+            } else {
+                let start = (newest - 1) / BLOCK as u64 * BLOCK as u64;
+                let Checkpoint { bytes, nanos, longest, since_cut } =
+                    &self.checkpoints[Self::half_after(start)];
+                let [bytes, nanos, longest] =
+                    [bytes, nanos, longest].map(|word| word.load(Relaxed));
+                (start, Sums { bytes, nanos, longest }, since_cut.load(Relaxed) != cut)
             };
-            if oldest_read >= self.steps.oldest_intact(ENTRIES) {
-                let steps = self.cut.step.advance_to(newest);
-                let time = self.cut.nanos.advance_to(nanos);
-                let longest_is_bound = !measured && !differenced;
+            let sums = self.add_entries(before, start, newest);
+            if start + 1 >= self.steps.oldest_intact(Self::ENTRIES) {
+                let time = self.cut.nanos.advance_to(sums.nanos);
                 let tally = Tally {
-                    steps,
-                    bytes: self.cut.bytes.advance_to(bytes),
+                    steps: self.cut.step.advance_to(newest),
+                    bytes: self.cut.bytes.advance_to(sums.bytes),
                     time: Nanos(time),
-                    longest: Nanos(if longest_is_bound { longest.min(time) } else { longest }),
+                    longest: Nanos(if longest_is_bound {
+                        sums.longest.min(time)
+                    } else {
+                        sums.longest
+                    }),
                 };
                 return Drained::Steps { tally, longest_is_bound };
             }
@@ -137,24 +192,26 @@ impl StepRing {
         Drained::Deferred
     }
 
-    /// Whether entry `step`'s `longest` covers exactly the steps after `cut`.
-    fn is_measured_from(&self, cut: u64, step: u64) -> bool {
-        // Pairs with `adopt_cut`: an older cut's `exact_from` would vouch for an older maximum.
-        self.seen_cut.load(Acquire) == cut && self.exact_from.load(Relaxed) <= step
-    }
-
-    /// The longest of the steps after `cut` up to `last`, which must all be in the ring.
-    fn longest_between(&self, cut: u64, last: u64) -> u64 {
-        let mut before = self.entry(cut).nanos.load(Relaxed);
-        let durations = (cut..last).map(|step| {
-            let total = self.entry(step + 1).nanos.load(Relaxed);
-            total.wrapping_sub(std::mem::replace(&mut before, total))
-        });
-        durations.max().unwrap_or(0)
+    /// Adds the steps after `start` up to `end`, which must all be in the ring.
+    #[inline]
+    fn add_entries(&self, mut sums: Sums, start: u64, end: u64) -> Sums {
+        for entry in (start..end).map(|step| self.entry_after(step)) {
+            let nanos = entry.nanos.load(Relaxed);
+            sums.bytes = sums.bytes.wrapping_add(entry.bytes.load(Relaxed));
+            sums.nanos = sums.nanos.wrapping_add(nanos);
+            sums.longest = sums.longest.max(nanos);
+        }
+        sums
     }
 
     #[inline]
-    fn entry(&self, step: u64) -> &Entry {
-        &self.entries[(step % ENTRIES) as usize]
+    fn entry_after(&self, step: u64) -> &Entry {
+        &self.blocks.as_flattened()[(step % Self::ENTRIES) as usize]
+    }
+
+    /// The half of the ring that holds the entry after `step`.
+    #[inline]
+    fn half_after(step: u64) -> usize {
+        (step / BLOCK as u64 % 2) as usize
     }
 }
