@@ -1,0 +1,96 @@
+// What each consumer makes of the files that `consumers` leaves beside a copy of this one.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { analyzeTrace } from "@paulirish/trace_engine/analyze-trace.mjs";
+
+process.chdir(fileURLToPath(new URL(".", import.meta.url)));
+const log = readFileSync("run.log", "utf8");
+const allocated = Number(log.match(/allocated +(\d+) bytes/)[1]);
+const pauses = Number(log.match(/in (\d+) pauses/)[1]);
+
+function near(actual, expected, error) {
+  assert.ok(Math.abs(actual - expected) <= error * expected, `${actual} is not near ${expected}`);
+}
+
+/** pprof's flat view, as [function, value] from the largest down. */
+function top(file, type) {
+  const unit = type.endsWith("space") ? ["-unit=B"] : [];
+  const text = execFileSync("go", ["tool", "pprof", "-top", `-sample_index=${type}`, ...unit, file]);
+  const rows = text.toString().matchAll(/^ *(\d+)B? +\S+% +\S+% +\S+ +\S+% +(\S+)/gm);
+  return [...rows].map(([, value, name]) => [name, Number(value)]);
+}
+
+test("promtool accepts the metrics, which are the run's", () => {
+  const input = readFileSync("run.prom", "utf8");
+  execFileSync("promtool", ["check", "metrics"], { input });
+  assert.ok(input.includes(`gc_allocated_bytes_total{space="young"} ${allocated}\n`));
+  assert.ok(input.includes(`gc_pause_seconds_count ${pauses}\n`));
+});
+
+test("pprof ranks native call sites, and finds the leak", () => {
+  const sites = top("leak.pb.gz", "alloc_space").slice(0, 3);
+  const names = ["render_page", "parse_request", "remember_session"].map((name) => `leak::${name}`);
+  assert.deepEqual(sites.map(([name]) => name), names);
+  // Five standard errors each.
+  [4e9, 1.6e9, 2e8].forEach((bytes, rank) => near(sites[rank][1], bytes, 5 / Math.sqrt(bytes / 2 ** 19)));
+  assert.equal(top("leak.pb.gz", "alloc_objects")[0][0], "leak::parse_request");
+  const [leak, bytes] = top("leak.pb.gz", "inuse_space")[0];
+  assert.equal(leak, "leak::remember_session");
+  near(bytes, 2e8, 0.26);
+  const raw = execFileSync("go", ["tool", "pprof", "-raw", "leak.pb.gz"]).toString();
+  assert.match(raw, /\/leak [0-9a-f]{16,}/, "the program's build id");
+});
+
+test("pprof reads a runtime's own stacks", () => {
+  const [site, bytes] = top("run.pb.gz", "alloc_space")[0];
+  assert.equal(site, "churn_trees");
+  near(bytes, allocated, 0.12);
+  const inUse = new Map(top("run.pb.gz", "inuse_space"));
+  assert.ok(inUse.get("plant_forest") > 4e6 && !(inUse.get("churn_trees") > 1e8));
+});
+
+test("DevTools shows a track for the pauses and for each worker", async () => {
+  const { data } = (await analyzeTrace("run.json")).parsedTrace;
+  const threads = [...data.Renderer.processes.values()].flatMap((one) => [...one.threads.values()]);
+  const spans = (track) => threads.find(({ name }) => name === track).entries.map(({ name }) => name);
+  assert.equal(spans("pauses").filter((name) => name.endsWith(" collection")).length, pauses);
+  assert.ok(["worker 0", "worker 1"].every((track) => spans(track).includes("scavenge")));
+});
+
+test("the manual's queries give what the scraped program knows", async (context) => {
+  const start = (command, ...rest) => {
+    const child = spawn(command, rest, { stdio: ["ignore", "pipe", "ignore"] });
+    context.after(() => child.kill("SIGKILL"));
+    return child;
+  };
+  const [line] = await once(start(process.env.SERVER, "0", "60").stdout, "data");
+  const target = line.toString().match(/127\.0\.0\.1:\d+/)[0];
+  const job = { job_name: "example", scrape_interval: "250ms", static_configs: [{ targets: [target] }] };
+  writeFileSync("prometheus.yml", JSON.stringify({ scrape_configs: [job] }));
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const address = `127.0.0.1:${probe.address().port}`;
+  await once(probe.close(), "close");
+  start("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", `--web.listen-address=${address}`);
+
+  const query = async (text) => {
+    const response = await fetch(`http://${address}/api/v1/query?query=${encodeURIComponent(text)}`);
+    return Number((await response.json()).data.result[0].value[1]);
+  };
+  for (let tries = 0; (await query("count_over_time(up[1m])").catch(() => 0)) < 36; tries++) {
+    assert.ok(tries < 90, "Prometheus did not scrape the example");
+    await sleep(500);
+  }
+  const queries = [...readFileSync(process.env.MANUAL, "utf8").matchAll(/```promql\n(.*?)```/gs)];
+  const [rate, p99, share] = await Promise.all(queries.map(([, text]) => query(text.replaceAll("[5m]", "[8s]"))));
+  near(rate, 20e6, 0.05);
+  // Every pause is 4 ms, in the bucket from 2.5 to 5 ms, in which Prometheus interpolates.
+  near(p99, 0.0025 + 0.99 * 0.0025, 0.001);
+  near(share, 0.08, 0.05);
+});
