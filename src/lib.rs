@@ -5,6 +5,7 @@ mod clock;
 mod collect;
 mod estimate;
 mod log;
+pub mod pacing;
 mod record;
 mod sync;
 mod values;
@@ -16,6 +17,9 @@ pub mod allocator;
 pub mod monitor;
 #[cfg(all(feature = "profile", not(gc_tracer_loom)))]
 pub mod profile;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod report;
 #[cfg(feature = "timeline")]
 mod timeline;
 
@@ -31,7 +35,7 @@ pub use collect::{
     Activity, Outcome, PausePercentiles, PhaseError, Reader, SharedTracer, Snapshot, Totals,
     Tracer, TracerBuilder,
 };
-pub use estimate::Estimates;
+pub use estimate::{Estimates, Forecast};
 pub use record::{HostCounter, Recorder, Recorders, Timer, local};
 pub use values::{
     Allocated, Anomalies, Anomaly, Collection, HeapSize, Kind, Phase, PhaseClass, PhaseSteps, Rate,

@@ -3,14 +3,13 @@
 use super::Tracer;
 use super::ledger::Ledger;
 use crate::Clock;
-use crate::estimate::DEFAULT_HISTORY;
+use crate::estimate::{DEFAULT_HISTORY, LONGEST_HISTORY};
 use crate::log;
 use crate::record::{Shared, Timebase, flight::Flight};
 use crate::sync::unmodelled::Arc;
 use crate::values::{Phase, PhaseClass, PhaseTable};
 use std::{error, fmt};
 
-const LONGEST_HISTORY: usize = 10_000;
 const LONGEST_PHASE_NAME: usize = 64;
 
 /// Builds [`Tracer`]s. One builder can build any number, and its phases work in all of them.
@@ -50,8 +49,7 @@ impl TracerBuilder {
     /// # Errors
     /// If a log line cannot carry the name, if it is taken, or past [`Phase::LIMIT`] phases.
     pub fn phase(&mut self, name: &'static str, class: PhaseClass) -> Result<Phase, PhaseError> {
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
-        if !(1..=LONGEST_PHASE_NAME).contains(&name.len()) || !name.bytes().all(allowed) {
+        if name.len() > LONGEST_PHASE_NAME || !log::can_carry(name) {
             Err(PhaseError::InvalidName(name))
         } else if log::is_reserved(name) {
             Err(PhaseError::ReservedName(name))

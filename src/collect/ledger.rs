@@ -83,6 +83,7 @@ impl Ledger {
     pub(super) fn sample(&mut self) {
         if self.unsampled.mutator >= SHORTEST_SAMPLE {
             self.take_sample();
+            self.estimators.end_sample();
         }
     }
 

@@ -3,6 +3,7 @@
 use super::{ring::Ring, work::Work};
 use crate::values::{Allocated, Collection, Nanos, Rate, Space};
 use bytemuck::{Pod, Zeroable};
+use std::ops::Add;
 use std::{iter, mem};
 
 /// A stretch of wall time, and what was allocated in it.
@@ -21,6 +22,12 @@ impl Interval {
         self.paused += other.paused;
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn of(record: &Collection) -> Self {
+        let [mutator, paused] = [record.mutator_time, record.paused_in_interval].map(Nanos::from);
+        Self { allocated: record.allocated, mutator, paused }
+    }
+
     pub(crate) fn fill_in(self, record: &mut Collection) {
         record.allocated = self.allocated;
         record.mutator_time = self.mutator.into();
@@ -37,16 +44,29 @@ pub(crate) struct AllocationSums {
     paused_nanos: f64,
 }
 
-impl AllocationSums {
-    fn plus(self, interval: &Interval) -> Self {
-        let bytes = |space: usize| self.bytes[space] + interval.allocated.0[space] as f64;
+impl From<Interval> for AllocationSums {
+    fn from(interval: Interval) -> Self {
         Self {
-            bytes: std::array::from_fn(bytes),
-            mutator_nanos: self.mutator_nanos + interval.mutator.0 as f64,
-            paused_nanos: self.paused_nanos + interval.paused.0 as f64,
+            bytes: interval.allocated.0.map(|bytes| bytes as f64),
+            mutator_nanos: interval.mutator.0 as f64,
+            paused_nanos: interval.paused.0 as f64,
         }
     }
+}
 
+impl Add for AllocationSums {
+    type Output = Self;
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self {
+            bytes: std::array::from_fn(|space| self.bytes[space] + other.bytes[space]),
+            mutator_nanos: self.mutator_nanos + other.mutator_nanos,
+            paused_nanos: self.paused_nanos + other.paused_nanos,
+        }
+    }
+}
+
+impl AllocationSums {
     fn total_bytes(&self) -> f64 {
         self.bytes.iter().sum()
     }
@@ -67,7 +87,7 @@ impl AllocationSums {
 
 pub(crate) struct AllocationHistory {
     open: Interval,
-    closed: Ring<Interval>,
+    closed: Ring<AllocationSums>,
     closed_sums: AllocationSums,
 }
 
@@ -87,14 +107,12 @@ impl AllocationHistory {
     /// An interval of no time stays open, so that it neither evicts history nor loses its bytes.
     pub(crate) fn close(&mut self) {
         if self.open.mutator > Nanos::ZERO {
-            self.closed.push(mem::take(&mut self.open));
-            let sums = AllocationSums::default();
-            self.closed_sums = self.closed.newest_first().fold(sums, AllocationSums::plus);
+            self.closed_sums = self.closed.push_and_sum(mem::take(&mut self.open).into());
         }
     }
 
     pub(crate) fn sums(&self) -> AllocationSums {
-        self.closed_sums.plus(&self.open)
+        self.closed_sums + self.open.into()
     }
 
     pub(super) fn closed_sums(&self) -> &AllocationSums {
@@ -104,8 +122,8 @@ impl AllocationHistory {
     /// The newest whole intervals that cover `window`, or all if they do not.
     pub(crate) fn sums_over(&self, window: Nanos) -> AllocationSums {
         let mut sums = AllocationSums::default();
-        for interval in iter::once(&self.open).chain(self.closed.newest_first()) {
-            sums = sums.plus(interval);
+        for interval in iter::once(self.open.into()).chain(self.closed.newest_first().copied()) {
+            sums = sums + interval;
             if sums.mutator_nanos >= window.0.max(1) as f64 {
                 break;
             }

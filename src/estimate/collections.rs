@@ -20,9 +20,10 @@ pub(super) struct KindSums {
 }
 
 impl KindSums {
-    fn of(collection: &Collection) -> Self {
+    pub(super) fn of(collection: &Collection) -> Self {
         let (pause, marking) = (collection.pause, collection.marking);
         let pauses = Durations::new(collection.pauses, pause, collection.longest_pause);
+        let busy = pause.saturating_add(collection.marking_outside_pauses);
         match collection.kind {
             Kind::Young => Self {
                 pauses,
@@ -32,14 +33,11 @@ impl KindSums {
             },
             Kind::Full => Self {
                 pauses,
-                collected: Work::new(
-                    collection.before.object_bytes,
-                    pause.saturating_add(collection.marking_outside_pauses),
-                ),
+                collected: Work::new(collection.before.object_bytes, busy),
+                survivors: Work::new(collection.after.object_bytes, busy),
                 marking_steps: Durations::new(marking.steps, marking.duration, marking.longest),
                 marked: Work::of_steps(marking.bytes, marking.duration),
                 marked_by_wall_time: Work::of_steps(marking.bytes, collection.marking_wall_time),
-                ..Self::default()
             },
         }
     }
@@ -47,6 +45,7 @@ impl KindSums {
 
 impl Add for KindSums {
     type Output = Self;
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self {
             pauses: self.pauses + other.pauses,

@@ -2,6 +2,7 @@
 
 use super::allocation::AllocationSums;
 use super::collections::{CollectionSums, KindSums};
+use super::forecasts::Outlooks;
 use super::work::{Durations, Work};
 use crate::values::{Kind, Phase, PhaseIds, Rate, Space, Steps, Tally};
 use bytemuck::{Pod, Zeroable};
@@ -16,6 +17,7 @@ pub(crate) struct Figures {
     pub(super) allocation: AllocationSums,
     pub(super) open_cycle: Tally,
     pub(super) collections: CollectionSums,
+    pub(super) outlooks: Outlooks,
 }
 
 /// Rates, speeds and pauses over the latest collections: ten of each kind, by default.
@@ -54,6 +56,11 @@ impl Estimates {
     /// Object bytes before a full collection, per time paused or marking outside its pauses.
     pub fn full_speed(&self) -> Option<Rate> {
         self.kind(Kind::Full).collected.rate()
+    }
+
+    /// Object bytes after a full collection, per the same time: its speed over what is live.
+    pub fn full_survivor_speed(&self) -> Option<Rate> {
+        self.kind(Kind::Full).survivors.rate()
     }
 
     /// Object bytes before an incremental collection, per time in its last pause.

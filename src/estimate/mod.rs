@@ -6,24 +6,33 @@
 mod allocation;
 mod collections;
 mod estimates;
+mod forecaster;
+mod forecasts;
 mod percentiles;
 mod ring;
 #[cfg(feature = "allocator")]
 mod sampled_rate;
+#[cfg(feature = "cli")]
+mod whole_run;
 mod work;
 
 pub(crate) use allocation::{AllocationHistory, Interval};
 pub use estimates::Estimates;
 pub(crate) use estimates::Figures;
+pub use forecasts::Forecast;
 pub(crate) use percentiles::PauseHistogram;
 #[cfg(feature = "allocator")]
 pub(crate) use sampled_rate::SampledRate;
+#[cfg(feature = "cli")]
+pub(crate) use {percentiles::nearest_rank, whole_run::WholeRun};
 
 use crate::values::{Collection, LoggedRates, Nanos, PhaseIds, Space, Tally};
 use collections::CollectionHistory;
+use forecasts::Forecasts;
 
 /// How many entries a ring holds, unless the host says otherwise.
 pub(crate) const DEFAULT_HISTORY: usize = 10;
+pub(crate) const LONGEST_HISTORY: usize = 10_000;
 
 /// A voluntary sample this soon after the previous one would add only noise to the rate.
 pub(crate) const SHORTEST_SAMPLE: Nanos = Nanos(1_000_000);
@@ -32,6 +41,7 @@ pub(crate) struct Estimators {
     history: usize,
     allocation: AllocationHistory,
     collections: CollectionHistory,
+    forecasts: Option<Forecasts>,
     /// Brought up to date by every change, so that a query is a division.
     estimates: Estimates,
 }
@@ -42,7 +52,17 @@ impl Estimators {
             history,
             allocation: AllocationHistory::new(history),
             collections: CollectionHistory::new(history, phase_slots),
+            forecasts: Some(Forecasts::default()),
             estimates: Estimates(Figures { phase_ids, ..bytemuck::Zeroable::zeroed() }),
+        }
+    }
+
+    /// Without the phases' speeds, which no report shows from the rings.
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_replay(history: usize, forecasts: bool) -> Self {
+        Self {
+            forecasts: forecasts.then(Forecasts::default),
+            ..Self::new(history, PhaseIds::default(), 0)
         }
     }
 
@@ -57,12 +77,26 @@ impl Estimators {
     /// Adds a sample to the open interval.
     pub(crate) fn extend_interval(&mut self, sample: Interval) {
         self.allocation.extend(sample);
+        if let Some(forecasts) = &mut self.forecasts {
+            forecasts.extend(sample);
+        }
         self.estimates.0.allocation = self.allocation.sums();
+    }
+
+    /// Follows a voluntary sample, from which the forecasts learn as from a whole interval.
+    pub(crate) fn end_sample(&mut self) {
+        let figures = &mut self.estimates.0;
+        if let Some(forecasts) = &mut self.forecasts {
+            forecasts.end_sample(figures.open_cycle, &mut figures.outlooks);
+        }
     }
 
     /// Ends the open interval, as a collection's last pause does.
     pub(crate) fn close_interval(&mut self) {
         self.allocation.close();
+        if let Some(forecasts) = &mut self.forecasts {
+            forecasts.close_interval(&mut self.estimates.0.outlooks);
+        }
         self.estimates.0.allocation = self.allocation.sums();
     }
 
@@ -72,7 +106,11 @@ impl Estimators {
 
     /// Learns from a complete record, and returns the estimates that its log line prints.
     pub(crate) fn add_collection(&mut self, collection: &Collection) -> LoggedRates {
-        self.collections.add(collection, &mut self.estimates.0.collections);
+        let figures = &mut self.estimates.0;
+        self.collections.add(collection, &mut figures.collections);
+        if let Some(forecasts) = &mut self.forecasts {
+            forecasts.add_collection(collection, figures.open_cycle, &mut figures.outlooks);
+        }
         LoggedRates {
             history: self.history,
             young_speed: self.estimates.young_speed(),

@@ -14,22 +14,22 @@ impl<T: Copy> Ring<T> {
         Self { entries: VecDeque::with_capacity(capacity), capacity }
     }
 
-    /// Adds an entry, in place of the oldest if the ring is full.
-    pub(crate) fn push(&mut self, entry: T) {
-        self.entries.truncate(self.capacity - 1);
-        self.entries.push_front(entry);
-    }
-
     pub(crate) fn newest_first(&self) -> impl ExactSizeIterator<Item = &T> {
         self.entries.iter()
     }
 
-    /// Adds an entry, and returns the new sum. Summing afresh leaves no rounding error behind.
+    /// Adds an entry, in place of the oldest if the ring is full, and returns the new sum.
+    /// Summing afresh leaves no rounding error behind.
     pub(super) fn push_and_sum(&mut self, entry: T) -> T
     where
         T: std::ops::Add<Output = T>,
     {
-        self.push(entry);
-        self.newest_first().skip(1).fold(entry, |sum, &older| sum + older)
+        self.entries.truncate(self.capacity - 1);
+        let mut sum = entry;
+        for &older in &self.entries {
+            sum = sum + older;
+        }
+        self.entries.push_front(entry);
+        sum
     }
 }

@@ -39,6 +39,7 @@ impl From<Tally> for Work {
 
 impl Add for Work {
     type Output = Self;
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self { bytes: self.bytes + other.bytes, nanos: self.nanos + other.nanos }
     }
@@ -75,6 +76,7 @@ impl From<Tally> for Durations {
 
 impl Add for Durations {
     type Output = Self;
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self {
             count: self.count + other.count,

@@ -1,63 +1,99 @@
 //! The keys of the name=value line. This is a stored format: a key never changes its meaning.
 
-/// The value of [`FORMAT`]. Adding a key does not change it.
+use crate::values::{Kind, PhaseTable};
+use std::fmt;
+
+/// The value of `gc.format`. Adding a key does not change it.
 pub(crate) const VERSION: u64 = 1;
 
+/// Declares an enum of keys, which a reader can also use as places in a list.
 macro_rules! keys {
-    ($($name:ident = $key:literal,)*) => {
-        $(pub(crate) const $name: &str = $key;)*
-        const ALL: &[&str] = &[$($key),*];
+    ($keys:ident: $($key:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy)]
+        pub(crate) enum $keys { $($key),* }
+
+        impl $keys {
+            pub(crate) const NAMES: &[&str] = &[$($name),*];
+        }
+
+        impl From<$keys> for usize {
+            fn from(key: $keys) -> Self {
+                key as Self
+            }
+        }
     };
 }
+#[cfg(feature = "cli")]
+pub(crate) use keys;
 
 keys! {
+    Key:
     // V8's names.
-    PAUSE = "pause",
-    MUTATOR = "mutator",
-    KIND = "gc",
-    OBJECTS_BEFORE = "total_size_before",
-    OBJECTS_AFTER = "total_size_after",
-    HOLES_BEFORE = "holes_size_before",
-    HOLES_AFTER = "holes_size_after",
-    ALLOCATED = "allocated",
-    PROMOTED = "promoted",
-    STEPS = "steps_count",
-    STEPS_TIME = "steps_took",
-    LONGEST_STEP = "longest_step",
-    YOUNG_SPEED = "scavenge_throughput",
-    MARKING_SPEED = "marking_throughput",
-    YOUNG_ALLOCATION_RATE = "new_space_allocation_throughput",
-    PROMOTED_PERCENT = "promotion_rate",
-    STAYED_YOUNG_PERCENT = "semi_space_copy_rate",
+    Pause = "pause",
+    Mutator = "mutator",
+    GcKind = "gc",
+    ObjectsBefore = "total_size_before",
+    ObjectsAfter = "total_size_after",
+    HolesBefore = "holes_size_before",
+    HolesAfter = "holes_size_after",
+    AllocatedTotal = "allocated",
+    Promoted = "promoted",
+    Steps = "steps_count",
+    StepsTime = "steps_took",
+    LongestStep = "longest_step",
+    YoungSpeed = "scavenge_throughput",
+    MarkingSpeed = "marking_throughput",
+    YoungAllocationRate = "new_space_allocation_throughput",
+    PromotedPercent = "promotion_rate",
+    StayedYoungPercent = "semi_space_copy_rate",
     // Ours.
-    FORMAT = "gc.format",
-    SEQUENCE = "gc.sequence",
-    REASON = "gc.reason",
-    COLLECTOR_REASON = "gc.collector_reason",
-    START = "gc.start",
-    LAST_PAUSE_END = "gc.last_pause_end",
-    END = "gc.end",
-    UNIX_TIME = "gc.unix_time",
-    PAUSES = "gc.pauses",
-    LONGEST_PAUSE = "gc.longest_pause",
-    LAST_PAUSE = "gc.last_pause",
-    TIME_TO_SAFEPOINT = "gc.time_to_safepoint",
-    PAUSED_IN_INTERVAL = "gc.paused",
-    MUTATOR_STEP_TIME = "gc.mutator_steps_took",
-    ALLOCATED_YOUNG = "gc.allocated_young",
-    ALLOCATED_OLD = "gc.allocated_old",
-    ALLOCATED_EXTERNAL = "gc.allocated_external",
-    COMMITTED_BEFORE = "gc.committed_before",
-    COMMITTED_AFTER = "gc.committed_after",
-    YOUNG_BEFORE = "gc.young_before",
-    STAYED_YOUNG = "gc.stayed_young",
-    MARKED = "gc.marked",
-    YOUNG_LONGEST_STEP = "gc.longest_step",
-    INCREMENTAL = "gc.incremental",
-    MARKING_OUTSIDE_PAUSES = "gc.marking_outside",
-    MARKING_WALL_TIME = "gc.marking_wall",
-    HISTORY = "gc.history",
-    UNKNOWN = "gc.unknown",
+    Format = "gc.format",
+    Sequence = "gc.sequence",
+    Reason = "gc.reason",
+    CollectorReason = "gc.collector_reason",
+    Start = "gc.start",
+    LastPauseEnd = "gc.last_pause_end",
+    End = "gc.end",
+    UnixTime = "gc.unix_time",
+    Pauses = "gc.pauses",
+    LongestPause = "gc.longest_pause",
+    LastPause = "gc.last_pause",
+    TimeToSafepoint = "gc.time_to_safepoint",
+    PausedInInterval = "gc.paused",
+    MutatorStepTime = "gc.mutator_steps_took",
+    AllocatedYoung = "gc.allocated_young",
+    AllocatedOld = "gc.allocated_old",
+    AllocatedExternal = "gc.allocated_external",
+    CommittedBefore = "gc.committed_before",
+    CommittedAfter = "gc.committed_after",
+    YoungBefore = "gc.young_before",
+    StayedYoung = "gc.stayed_young",
+    Marked = "gc.marked",
+    YoungLongestStep = "gc.longest_step",
+    Incremental = "gc.incremental",
+    MarkingOutsidePauses = "gc.marking_outside",
+    MarkingWallTime = "gc.marking_wall",
+    History = "gc.history",
+    Unknown = "gc.unknown",
+}
+
+impl Key {
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+pub(crate) fn kind_value(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Young => "s",
+        Kind::Full => "ms",
+    }
 }
 
 /// V8's scripts want these on every line. They are the host's phases of those names.
@@ -70,8 +106,14 @@ pub(crate) const LONGEST_SUFFIX: &str = ".longest";
 
 /// Whether a phase of this name could be mistaken for something else, now or in a later format.
 pub(crate) fn is_reserved(name: &str) -> bool {
-    ALL.contains(&name)
-        || name == crate::values::PhaseTable::MARKING_NAME
+    Key::NAMES.contains(&name)
+        || name == PhaseTable::MARKING_NAME
         || name.starts_with(OUR_PREFIX)
         || [STEPS_SUFFIX, BYTES_SUFFIX, LONGEST_SUFFIX].iter().any(|suffix| name.ends_with(suffix))
+}
+
+/// Whether V8's pattern matches the whole of `name` as a key.
+pub(crate) fn can_carry(name: &str) -> bool {
+    !name.is_empty()
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.'))
 }

@@ -6,7 +6,7 @@ pub(crate) mod keys;
 mod name_value;
 mod short;
 
-pub(crate) use keys::is_reserved;
+pub(crate) use keys::{can_carry, is_reserved};
 
 use crate::values::Collection;
 use std::fmt;

@@ -1,6 +1,7 @@
 //! The name=value line, for programs. It holds the whole record.
 
-use super::{Millis, keys, write_prefix};
+use super::keys::{self, Key};
+use super::{Millis, write_prefix};
 use crate::estimate::DEFAULT_HISTORY;
 use crate::values::{Collection, Kind, Rate, Space, survival_percent};
 use arrayvec::ArrayVec;
@@ -26,10 +27,10 @@ struct NameValueLine<'a>(&'a Collection);
 impl Display for NameValueLine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_prefix(f, self.0)?;
-        write!(f, "{}={}", keys::PAUSE, Millis::<3>(self.0.pause))?;
+        write!(f, "{}={}", Key::Pause, Millis::<3>(self.0.pause))?;
         let mut line = Pairs { f, unknown: ArrayVec::new() };
         // Early, so that a reader knows even a cut line for ours.
-        line.pair(keys::FORMAT, keys::VERSION)?;
+        line.pair(Key::Format, keys::VERSION)?;
         line.v8_keys(self.0)?;
         line.phases(self.0)?;
         line.our_keys(self.0)
@@ -39,31 +40,31 @@ impl Display for NameValueLine<'_> {
 struct Pairs<'a, 'b> {
     f: &'a mut fmt::Formatter<'b>,
     /// The keys that V8's scripts need and that were printed as 0 for want of a value.
-    unknown: ArrayVec<&'static str, 7>,
+    unknown: ArrayVec<Key, 7>,
 }
 
 impl Pairs<'_, '_> {
     fn v8_keys(&mut self, record: &Collection) -> fmt::Result {
-        self.time(keys::MUTATOR, record.mutator_time)?;
-        self.pair(keys::KIND, if record.kind == Kind::Young { "s" } else { "ms" })?;
-        self.required(keys::OBJECTS_BEFORE, record.before.object_bytes)?;
-        self.required(keys::OBJECTS_AFTER, record.after.object_bytes)?;
-        self.required(keys::HOLES_BEFORE, record.before.hole_bytes)?;
-        self.required(keys::HOLES_AFTER, record.after.hole_bytes)?;
-        self.pair(keys::ALLOCATED, record.allocated.total())?;
-        self.required(keys::PROMOTED, record.promoted_bytes)?;
-        self.pair(keys::STEPS, record.marking.steps)?;
-        self.time(keys::STEPS_TIME, record.marking.duration)?;
+        self.time(Key::Mutator, record.mutator_time)?;
+        self.pair(Key::GcKind, keys::kind_value(record.kind))?;
+        self.required(Key::ObjectsBefore, record.before.object_bytes)?;
+        self.required(Key::ObjectsAfter, record.after.object_bytes)?;
+        self.required(Key::HolesBefore, record.before.hole_bytes)?;
+        self.required(Key::HolesAfter, record.after.hole_bytes)?;
+        self.pair(Key::AllocatedTotal, record.allocated.total())?;
+        self.required(Key::Promoted, record.promoted_bytes)?;
+        self.pair(Key::Steps, record.marking.steps)?;
+        self.time(Key::StepsTime, record.marking.duration)?;
         if record.kind == Kind::Young {
-            self.rate(keys::YOUNG_SPEED, record.rates.young_speed)?;
+            self.rate(Key::YoungSpeed, record.rates.young_speed)?;
         } else {
-            self.time(keys::LONGEST_STEP, record.marking.longest)?;
-            self.rate(keys::MARKING_SPEED, record.rates.marking_speed)?;
+            self.time(Key::LongestStep, record.marking.longest)?;
+            self.rate(Key::MarkingSpeed, record.rates.marking_speed)?;
         }
-        self.rate(keys::YOUNG_ALLOCATION_RATE, record.rates.young_allocation)?;
+        self.rate(Key::YoungAllocationRate, record.rates.young_allocation)?;
         let percent = |part| survival_percent(part, record.young_bytes_before).map(Decimal);
-        self.optional(keys::PROMOTED_PERCENT, percent(record.promoted_bytes))?;
-        self.optional(keys::STAYED_YOUNG_PERCENT, percent(record.stayed_young_bytes))
+        self.optional(Key::PromotedPercent, percent(record.promoted_bytes))?;
+        self.optional(Key::StayedYoungPercent, percent(record.stayed_young_bytes))
     }
 
     fn phases(&mut self, record: &Collection) -> fmt::Result {
@@ -85,61 +86,61 @@ impl Pairs<'_, '_> {
 
     fn our_keys(&mut self, record: &Collection) -> fmt::Result {
         let unix_time = record.wall_clock.duration_since(SystemTime::UNIX_EPOCH);
-        self.pair(keys::SEQUENCE, record.sequence)?;
-        self.pair(keys::REASON, Word(record.reason))?;
-        self.optional(keys::COLLECTOR_REASON, record.collector_reason.map(Word))?;
-        self.time(keys::START, record.start)?;
-        self.time(keys::LAST_PAUSE_END, record.last_pause_end)?;
-        self.time(keys::UNIX_TIME, unix_time.unwrap_or_default())?;
-        self.pair(keys::PAUSES, record.pauses)?;
-        self.time(keys::LONGEST_PAUSE, record.longest_pause)?;
-        self.time(keys::LAST_PAUSE, record.last_pause)?;
-        self.optional(keys::TIME_TO_SAFEPOINT, record.time_to_safepoint.map(Millis::<3>))?;
-        self.time(keys::PAUSED_IN_INTERVAL, record.paused_in_interval)?;
-        self.time(keys::MUTATOR_STEP_TIME, record.mutator_step_time)?;
-        self.pair(keys::ALLOCATED_YOUNG, record.allocated.get(Space::Young))?;
-        self.pair(keys::ALLOCATED_OLD, record.allocated.get(Space::Old))?;
-        self.pair(keys::ALLOCATED_EXTERNAL, record.allocated.get(Space::External))?;
-        self.optional(keys::COMMITTED_BEFORE, record.before.committed_bytes)?;
-        self.optional(keys::COMMITTED_AFTER, record.after.committed_bytes)?;
-        self.optional(keys::YOUNG_BEFORE, record.young_bytes_before)?;
-        self.optional(keys::STAYED_YOUNG, record.stayed_young_bytes)?;
-        self.pair(keys::MARKED, record.marking.bytes)?;
+        self.pair(Key::Sequence, record.sequence)?;
+        self.pair(Key::Reason, Word(record.reason))?;
+        self.optional(Key::CollectorReason, record.collector_reason.map(Word))?;
+        self.time(Key::Start, record.start)?;
+        self.time(Key::LastPauseEnd, record.last_pause_end)?;
+        self.time(Key::UnixTime, unix_time.unwrap_or_default())?;
+        self.pair(Key::Pauses, record.pauses)?;
+        self.time(Key::LongestPause, record.longest_pause)?;
+        self.time(Key::LastPause, record.last_pause)?;
+        self.optional(Key::TimeToSafepoint, record.time_to_safepoint.map(Millis::<3>))?;
+        self.time(Key::PausedInInterval, record.paused_in_interval)?;
+        self.time(Key::MutatorStepTime, record.mutator_step_time)?;
+        self.pair(Key::AllocatedYoung, record.allocated.get(Space::Young))?;
+        self.pair(Key::AllocatedOld, record.allocated.get(Space::Old))?;
+        self.pair(Key::AllocatedExternal, record.allocated.get(Space::External))?;
+        self.optional(Key::CommittedBefore, record.before.committed_bytes)?;
+        self.optional(Key::CommittedAfter, record.after.committed_bytes)?;
+        self.optional(Key::YoungBefore, record.young_bytes_before)?;
+        self.optional(Key::StayedYoung, record.stayed_young_bytes)?;
+        self.pair(Key::Marked, record.marking.bytes)?;
         if record.kind == Kind::Young {
-            self.time(keys::YOUNG_LONGEST_STEP, record.marking.longest)?;
+            self.time(Key::YoungLongestStep, record.marking.longest)?;
         } else {
-            self.pair(keys::INCREMENTAL, u8::from(record.incremental))?;
-            self.time(keys::MARKING_OUTSIDE_PAUSES, record.marking_outside_pauses)?;
-            self.time(keys::MARKING_WALL_TIME, record.marking_wall_time)?;
+            self.pair(Key::Incremental, u8::from(record.incremental))?;
+            self.time(Key::MarkingOutsidePauses, record.marking_outside_pauses)?;
+            self.time(Key::MarkingWallTime, record.marking_wall_time)?;
         }
-        self.optional(keys::HISTORY, Some(record.rates.history).filter(|&n| n != DEFAULT_HISTORY))?;
+        self.optional(Key::History, Some(record.rates.history).filter(|&n| n != DEFAULT_HISTORY))?;
         for (place, key) in self.unknown.iter().enumerate() {
             match place {
-                0 => write!(self.f, " {}={key}", keys::UNKNOWN)?,
+                0 => write!(self.f, " {}={key}", Key::Unknown)?,
                 _ => write!(self.f, "-{key}")?,
             }
         }
         // Last, and with a fixed number of decimals, so that a reader can tell a cut line.
-        self.time(keys::END, record.end)
+        self.time(Key::End, record.end)
     }
 
-    fn pair(&mut self, key: &str, value: impl Display) -> fmt::Result {
+    fn pair(&mut self, key: impl Display, value: impl Display) -> fmt::Result {
         write!(self.f, " {key}={value}")
     }
 
-    fn time(&mut self, key: &str, time: Duration) -> fmt::Result {
+    fn time(&mut self, key: impl Display, time: Duration) -> fmt::Result {
         self.pair(key, Millis::<3>(time))
     }
 
-    fn rate(&mut self, key: &'static str, rate: Option<Rate>) -> fmt::Result {
+    fn rate(&mut self, key: Key, rate: Option<Rate>) -> fmt::Result {
         self.required(key, rate.map(|rate| Decimal(rate.bytes_per_ms())))
     }
 
-    fn optional(&mut self, key: &str, value: Option<impl Display>) -> fmt::Result {
+    fn optional(&mut self, key: impl Display, value: Option<impl Display>) -> fmt::Result {
         value.map_or(Ok(()), |value| self.pair(key, value))
     }
 
-    fn required(&mut self, key: &'static str, value: Option<impl Display>) -> fmt::Result {
+    fn required(&mut self, key: Key, value: Option<impl Display>) -> fmt::Result {
         match value {
             Some(value) => self.pair(key, value),
             None => {

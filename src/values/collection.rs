@@ -182,6 +182,7 @@ impl Collection {
     pub(crate) const UNKNOWN_REASON: &str = "unknown";
 
     /// A collection of which nothing else is known yet.
+    #[inline]
     pub(crate) fn blank(tracer: TracerId, kind: Kind) -> Self {
         Self {
             tracer,

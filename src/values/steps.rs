@@ -48,3 +48,14 @@ impl From<Tally> for Steps {
         }
     }
 }
+
+impl From<Steps> for Tally {
+    fn from(steps: Steps) -> Self {
+        Self {
+            steps: steps.steps,
+            bytes: steps.bytes,
+            time: steps.duration.into(),
+            longest: steps.longest.into(),
+        }
+    }
+}

@@ -11,6 +11,9 @@ fn every_number(estimates: &Estimates, phase: Phase) -> Vec<Option<f64>> {
         estimates.young_speed(),
         estimates.young_survivor_speed(),
         estimates.full_speed(),
+        estimates.full_survivor_speed(),
+        estimates.allocation_forecast().map(|forecast| forecast.cautious),
+        estimates.marking_speed_forecast().map(|forecast| forecast.cautious),
         estimates.final_pause_speed(),
         estimates.phase_speed(phase),
         estimates.marking_speed(),
@@ -31,7 +34,7 @@ fn every_number(estimates: &Estimates, phase: Phase) -> Vec<Option<f64>> {
 #[test]
 fn no_data_is_none() {
     let rig = Rig::new();
-    assert_eq!(every_number(rig.tracer.estimates(), rig.sweep), [None; 16]);
+    assert_eq!(every_number(rig.tracer.estimates(), rig.sweep), [None; 19]);
     assert_eq!(rig.tracer.pause_percentile(50.0), None);
     assert_eq!(rig.tracer.allocated_in_last(Duration::ZERO), None);
     assert_eq!(rig.tracer.totals().mutator_utilization(), None);

@@ -5,8 +5,10 @@ mod common;
 
 mod collections;
 mod estimates;
+mod forecasts;
 mod histories;
 mod logs;
+mod pacing;
 mod recording;
 mod threads;
 mod worked_examples;

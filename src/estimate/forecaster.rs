@@ -1,0 +1,149 @@
+//! The next value of a positive series, from several simple guessers weighted by their recent error.
+//!
+//! It works on logarithms, so that twice too high and twice too low are the same error, and every
+//! threshold is a multiple of the series' own scatter. That leaves nothing for a host to tune.
+
+use bytemuck::{Pod, Zeroable};
+
+/// How many values the slowest guessers average.
+const LONG: f64 = 32.0;
+const GUESSERS: usize = 7;
+/// On a steady load a quick guesser leads only by luck, so it must lead clearly.
+const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0, 1.0, 1.03, 1.0, 1.1];
+/// What is left of a guesser's past errors after each value.
+const ERROR_MEMORY: f64 = 0.97;
+/// A guesser whose errors are 5% worse than the best one's gets under half its weight.
+const SHARPNESS: i32 = 16;
+/// How many typical errors make a jump.
+const JUMP: f64 = 4.0;
+/// A miss widens the margin by `WIDEN`, and a hit narrows it. They balance at just under 5% misses.
+const WIDEN: f64 = 1.154;
+const NARROW: f64 = 0.9928;
+/// The margin, in typical errors: at first that of a normal distribution, and then within these.
+const FIRST_WIDTH: f64 = 2.3;
+const WIDTHS: (f64, f64) = (1.0, 30.0);
+/// Lets the typical error grow again after a series that never varied.
+const LEAST_ERROR: f64 = 0.002;
+
+/// A forecast, as logarithms. All zero means none yet.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Outlook {
+    pub expected: f64,
+    /// The next value is above `expected + margin` once in twenty times. Above 0 in any forecast.
+    pub margin: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Forecaster {
+    seen: f64,
+    outlook: Outlook,
+    typical_error: f64,
+    width: f64,
+    guesses: [f64; GUESSERS],
+    errors: [f64; GUESSERS],
+    quick_mean: f64,
+    long_mean: f64,
+    /// The two sides of the ratio, for what a long ring would say.
+    sums: [f64; 2],
+    since_jump: [Level; 2],
+    trend: Trend,
+}
+
+impl Forecaster {
+    /// Learns the value `numerator / denominator`. Both must be above 0 and finite.
+    pub(super) fn add(&mut self, numerator: f64, denominator: f64) -> Outlook {
+        let value = (numerator / denominator).ln();
+        if self.seen == 0.0 {
+            (self.width, self.trend.level) = (FIRST_WIDTH, value);
+        } else {
+            self.judge(value);
+        }
+        self.seen += 1.0;
+        let jump =
+            if self.seen > 3.0 { JUMP * self.typical_error + LEAST_ERROR } else { f64::INFINITY };
+        self.quick_mean += (value - self.quick_mean) / self.seen.min(3.0);
+        self.long_mean += (value - self.long_mean) / self.seen.min(LONG);
+        self.sums = [(0, numerator), (1, denominator)]
+            .map(|(side, new)| self.sums[side] * (1.0 - 1.0 / LONG) + new);
+        self.guesses = [
+            value,
+            self.quick_mean,
+            self.long_mean,
+            (self.sums[0] / self.sums[1]).ln(),
+            self.since_jump[0].add(value, jump, false),
+            self.since_jump[1].add(value, jump, true),
+            self.trend.add(value, jump / 2.0),
+        ];
+        // The first few errors say little about the next, so the margin starts wide.
+        let margin = self.width * self.typical_error + 1.0 / (self.seen * self.seen);
+        self.outlook = Outlook { expected: self.weighted_guess(), margin };
+        self.outlook
+    }
+
+    fn judge(&mut self, value: f64) {
+        let error = value - self.outlook.expected;
+        let factor = if error > self.outlook.margin { WIDEN } else { NARROW };
+        self.width = (self.width * factor).clamp(WIDTHS.0, WIDTHS.1);
+        // Capped, so that one jump or absurd value is soon forgotten.
+        let cap = if self.seen > 3.0 { 3.0 * self.typical_error + LEAST_ERROR } else { 3.0 };
+        self.typical_error +=
+            (error.abs().min(cap) - self.typical_error) / self.seen.min(LONG / 2.0);
+        for ((errors, guess), handicap) in self.errors.iter_mut().zip(self.guesses).zip(HANDICAPS) {
+            *errors =
+                *errors * ERROR_MEMORY + handicap * (value - guess).abs().min(4.0) + f64::EPSILON;
+        }
+    }
+
+    fn weighted_guess(&self) -> f64 {
+        let best = self.errors.into_iter().fold(f64::INFINITY, f64::min);
+        let weights = self.errors.map(|errors| {
+            if errors > best { (best / errors).max(0.01).powi(SHARPNESS) } else { 1.0 }
+        });
+        let weighted: f64 =
+            weights.iter().zip(self.guesses).map(|(weight, guess)| weight * guess).sum();
+        weighted / weights.iter().sum::<f64>()
+    }
+}
+
+/// The mean of the values since the last jump.
+#[derive(Default)]
+struct Level {
+    mean: f64,
+    count: f64,
+    /// How far off the previous value was, if it looked like a jump.
+    suspicion: f64,
+}
+
+impl Level {
+    /// If `doubts`, it takes two values in a row to make a jump, and a lone outlier is left out.
+    fn add(&mut self, value: f64, jump: f64, doubts: bool) -> f64 {
+        let (offset, earlier) = (value - self.mean, std::mem::take(&mut self.suspicion));
+        if offset.abs() <= jump {
+            self.count = (self.count + 1.0).min(if doubts { LONG } else { LONG / 2.0 });
+            self.mean += offset / self.count;
+        } else if doubts && offset * earlier <= 0.0 {
+            self.suspicion = offset;
+        } else {
+            (self.mean, self.count) = (value, 1.0);
+        }
+        self.mean
+    }
+}
+
+/// Holt's smoothing with a damped slope, for a load that ramps.
+#[derive(Default)]
+struct Trend {
+    level: f64,
+    slope: f64,
+}
+
+impl Trend {
+    fn add(&mut self, value: f64, steepest: f64) -> f64 {
+        let offset = value - self.level - self.slope;
+        self.level += self.slope + 0.7 * offset;
+        let steepest = steepest.min(1.0);
+        self.slope = 0.9 * self.slope + 0.2 * offset.clamp(-steepest, steepest);
+        self.level + self.slope
+    }
+}

@@ -1,0 +1,94 @@
+//! Advice for steering a collector, as pure functions of the [`Estimates`].
+//!
+//! The collector has them from [`Tracer::estimates`](crate::Tracer::estimates), and any other
+//! thread from a [`Reader`](crate::Reader), without a lock. Every answer is bounded, whatever the
+//! data, and has a stated default where there is none.
+//!
+//! ```
+//! use gc_tracer::{Tracer, pacing};
+//! use std::time::Duration;
+//!
+//! let mut tracer = Tracer::new();
+//! let mut reader = tracer.reader(); // a mutator's
+//!
+//! let estimates = reader.read().estimates();
+//! let bytes = pacing::bytes_to_mark(&estimates, Duration::from_millis(1));
+//! assert_eq!(bytes, 92_160); // no marking yet
+//! ```
+
+mod heap_limit;
+
+pub use heap_limit::HeapPolicy;
+
+use crate::estimate::Estimates;
+use crate::values::{Kind, Rate};
+use std::time::Duration;
+
+/// In bytes/ms, until a speed has been measured.
+const ASSUMED_SPEED: f64 = 100.0 * 1024.0;
+/// How much of a time budget a step plans to use.
+const BUDGET_SHARE: f64 = 0.9;
+/// Enough to make progress and measure it, and no more than any budget is meant for.
+const STEP_BYTES: (u64, u64) = (64, 1 << 30);
+/// Allocation is low if collecting it would leave the mutators this share of the time.
+const IDLE_UTILIZATION: f64 = 0.993;
+
+/// How many bytes one thread should mark, to stay within `budget` nineteen times in twenty.
+///
+/// It is 90% of what the expected speed would mark, or what the cautious speed would if that is
+/// less, and from 64 bytes to 1 GiB. Without data it assumes 100 KiB/ms.
+pub fn bytes_to_mark(estimates: &Estimates, budget: Duration) -> u64 {
+    let bytes = (safe_marking_speed(estimates) * budget.as_secs_f64() * 1e3).round() as u64;
+    bytes.clamp(STEP_BYTES.0, STEP_BYTES.1)
+}
+
+/// Whether the cautious forecast of a collection's pause fits in the time until a deadline.
+///
+/// It is `false` until there has been a collection of that kind.
+pub fn collection_fits(estimates: &Estimates, kind: Kind, time_left: Duration) -> bool {
+    estimates.pause_forecast(kind).is_some_and(|pause| pause.cautious <= time_left)
+}
+
+/// Start marking once the heap has no more than this many bytes free, and it ends before the heap
+/// is full: these are the bytes allocated meanwhile, by the cautious forecasts.
+///
+/// `threads` is marking time per wall time: 2.0 for two background threads, or 0.25 if steps take
+/// a quarter of one mutator. It counts as at least 0.01. Without an allocation rate, the answer
+/// is `live_bytes`.
+///
+/// ```
+/// # let tracer = gc_tracer::Tracer::new();
+/// # let (live_bytes, free_bytes) = (50 << 20, 10 << 20);
+/// if free_bytes <= gc_tracer::pacing::marking_headroom(tracer.estimates(), live_bytes, 2.0) {
+///     // ... start a cycle ...
+/// }
+/// ```
+pub fn marking_headroom(estimates: &Estimates, live_bytes: u64, threads: f64) -> u64 {
+    let Some(forecast) = estimates.allocation_forecast() else { return live_bytes };
+    // A cycle outlasts many samples, so a lull in the latest must not hide the mean.
+    let rate = forecast
+        .cautious
+        .bytes_per_ms()
+        .max(estimates.allocation_rate().map_or(0.0, Rate::bytes_per_ms));
+    let cycle_ms = live_bytes as f64 / (safe_marking_speed(estimates) * threads.max(0.01));
+    (rate * cycle_ms).ceil() as u64
+}
+
+/// Whether so little is being allocated that it is worth giving memory back: collecting it would
+/// take under 0.7% of the time.
+///
+/// It is `false` before the first sample. Call [`Tracer::sample`](crate::Tracer::sample) now and
+/// then while idle, since nothing else ends an interval then.
+pub fn is_allocation_rate_low(estimates: &Estimates) -> bool {
+    let speed = estimates.full_speed().or_else(|| estimates.young_speed()).map(Rate::bytes_per_ms);
+    let speed = speed.filter(|&speed| speed > 0.0).unwrap_or(ASSUMED_SPEED);
+    let is_low = |rate: Rate| speed / (rate.bytes_per_ms() + speed) > IDLE_UTILIZATION;
+    estimates.allocation_forecast().is_some_and(|forecast| is_low(forecast.expected))
+}
+
+/// In bytes/ms, and above 0.
+fn safe_marking_speed(estimates: &Estimates) -> f64 {
+    estimates.marking_speed_forecast().map_or(BUDGET_SHARE * ASSUMED_SPEED, |speed| {
+        (BUDGET_SHARE * speed.expected.bytes_per_ms()).min(speed.cautious.bytes_per_ms())
+    })
+}

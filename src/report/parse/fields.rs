@@ -1,0 +1,150 @@
+//! The pairs of a line, and the names that a log keeps repeating.
+
+use super::{Damage, Parsed};
+use foldhash::{HashMap, HashSet};
+
+pub(super) const MOST_KEYS: usize = 65_536;
+
+/// Gives each text the `'static` life that a record asks for. They last until the command ends.
+#[derive(Default)]
+pub(super) struct Names(HashSet<&'static str>);
+
+impl Names {
+    pub(super) fn intern(&mut self, text: &str) -> &'static str {
+        self.0.get(text).copied().unwrap_or_else(|| {
+            let text = String::leak(text.to_owned());
+            self.0.insert(text);
+            text
+        })
+    }
+}
+
+struct Known<Meaning> {
+    name: &'static str,
+    meaning: Meaning,
+    /// The key that last came after this one. Lines repeat their order, which saves the look-up.
+    next: usize,
+    last_line: u64,
+}
+
+/// The keys seen so far, each with what it means.
+pub(super) struct Dictionary<Meaning> {
+    interpret: fn(&'static str) -> Meaning,
+    places: HashMap<&'static str, usize>,
+    keys: Vec<Known<Meaning>>,
+    current: usize,
+    line: u64,
+}
+
+impl<Meaning: Copy> Dictionary<Meaning> {
+    pub(super) fn new(interpret: fn(&'static str) -> Meaning) -> Self {
+        let start = Known { name: "", meaning: interpret(""), next: 0, last_line: 0 };
+        Self { interpret, places: HashMap::default(), keys: vec![start], current: 0, line: 0 }
+    }
+
+    pub(super) fn start_line(&mut self) {
+        (self.current, self.line) = (0, self.line + 1);
+    }
+
+    /// The meaning of the line's next key, which the line must not have had before.
+    #[inline]
+    pub(super) fn key(&mut self, name: &str) -> Parsed<Meaning> {
+        let expected = self.keys[self.current].next;
+        let place = if self.keys[expected].name == name { expected } else { self.look_up(name)? };
+        self.move_to(place)
+    }
+
+    /// Takes `key=` off the front of `rest`.
+    #[inline]
+    pub(super) fn take_key(&mut self, rest: &mut &str) -> Parsed<Meaning> {
+        let expected = self.keys[self.current].next;
+        let after =
+            rest.strip_prefix(self.keys[expected].name).and_then(|after| after.strip_prefix('='));
+        let place;
+        (place, *rest) = match after {
+            Some(after) => (expected, after),
+            None => {
+                let (name, after) = rest.split_once('=').ok_or(Damage::Garbled)?;
+                (self.look_up(name)?, after)
+            }
+        };
+        self.move_to(place)
+    }
+
+    pub(super) fn last_key(&self) -> &'static str {
+        self.keys[self.current].name
+    }
+
+    #[inline]
+    fn move_to(&mut self, place: usize) -> Parsed<Meaning> {
+        self.current = place;
+        let key = &mut self.keys[place];
+        let is_repeated = std::mem::replace(&mut key.last_line, self.line) == self.line;
+        if is_repeated { Err(Damage::Garbled) } else { Ok(key.meaning) }
+    }
+
+    fn look_up(&mut self, name: &str) -> Parsed<usize> {
+        let place = match self.places.get(name) {
+            Some(&place) => place,
+            None if !crate::log::can_carry(name) => return Err(Damage::Garbled),
+            None if self.keys.len() > MOST_KEYS => return Err(Damage::TooManyKeys),
+            None => {
+                let name = String::leak(name.to_owned());
+                self.places.insert(name, self.keys.len());
+                self.keys.push(Known {
+                    name,
+                    meaning: (self.interpret)(name),
+                    next: 0,
+                    last_line: 0,
+                });
+                self.keys.len() - 1
+            }
+        };
+        self.keys[self.current].next = place;
+        Ok(place)
+    }
+}
+
+/// Takes a value and the space after it off the front of `rest`.
+#[inline]
+pub(super) fn take_value<'a>(rest: &mut &'a str) -> &'a str {
+    // Values are too short for a vector search to pay.
+    let (value, after) =
+        rest.split_at(rest.bytes().position(|byte| byte == b' ').unwrap_or(rest.len()));
+    *rest = after.trim_ascii_start();
+    value
+}
+
+/// The text of the keys that a form reads, by their place in its list.
+pub(super) struct Values<'a, const N: usize> {
+    names: &'static [&'static str],
+    pub texts: [Option<&'a str>; N],
+}
+
+impl<'a, const N: usize> Values<'a, N> {
+    pub(super) fn new(names: &'static [&'static str]) -> Self {
+        Self { names, texts: [None; N] }
+    }
+
+    #[inline]
+    pub(super) fn optional<T>(
+        &self,
+        key: impl Into<usize>,
+        parse: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Parsed<Option<T>> {
+        let place = key.into();
+        self.texts[place]
+            .map(|text| parse(text).ok_or(Damage::BadValue(self.names[place])))
+            .transpose()
+    }
+
+    #[inline]
+    pub(super) fn required<T>(
+        &self,
+        key: impl Into<usize>,
+        parse: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Parsed<T> {
+        let place = key.into();
+        self.optional(place, parse)?.ok_or(Damage::Missing(self.names[place]))
+    }
+}

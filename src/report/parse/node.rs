@@ -1,0 +1,252 @@
+//! Node's `--trace-gc-nvp`, as pairs or as JSON. Only raw figures are read, never V8's estimates.
+
+use super::fields::{Dictionary, Names, Values, take_value};
+use super::{Damage, Parsed, millis, number, reset};
+use crate::values::{Allocated, Collection, Kind, Nanos};
+use foldhash::HashMap;
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use std::fmt;
+use std::time::Duration;
+
+crate::log::keys::keys! {
+    Field:
+    Pause = "pause",
+    Mutator = "mutator",
+    GcKind = "gc",
+    Reason = "reason",
+    CollectorReason = "collector_reason",
+    TimeToSafepoint = "time_to_safepoint",
+    ObjectsBefore = "total_size_before",
+    ObjectsAfter = "total_size_after",
+    CommittedBefore = "start_memory_size",
+    CommittedAfter = "end_memory_size",
+    HolesBefore = "holes_size_before",
+    HolesAfter = "holes_size_after",
+    AllocatedTotal = "allocated",
+    Promoted = "promoted",
+    StayedYoung = "new_space_survived",
+    PromotedPercent = "promotion_ratio",
+    StayedYoungPercent = "new_space_survive_rate",
+    Steps = "incremental_steps_count",
+    StepsTime = "incremental",
+    LongestStep = "incremental_longest_step",
+}
+use Field::*;
+
+/// What other versions, or the other kind of line, call the same figure.
+const ALIASES: [(&str, Field); 9] = [
+    ("start_object_size", ObjectsBefore),
+    ("end_object_size", ObjectsAfter),
+    ("start_holes_size", HolesBefore),
+    ("end_holes_size", HolesAfter),
+    ("semi_space_copied", StayedYoung),
+    ("new_space_survive_rate_", StayedYoungPercent),
+    ("semi_space_copy_rate", StayedYoungPercent),
+    ("incremental.steps_count", Steps),
+    ("incremental.steps_took", StepsTime),
+];
+
+/// A key is the time of a scope if it has a dot, or is one of these.
+const OUTER_SCOPES: [&str; 12] = [
+    "clear",
+    "conservative_stack_scanning",
+    "epilogue",
+    "evacuate",
+    "fast_promote",
+    "finish",
+    "mark",
+    "minor_ms",
+    "prologue",
+    "scavenge",
+    "sweep",
+    "unmapper",
+];
+
+#[derive(Clone, Copy)]
+enum Key {
+    Field(usize),
+    Scope,
+    Other,
+}
+
+impl Key {
+    fn of(name: &'static str) -> Self {
+        let alias =
+            ALIASES.iter().find(|&&(alias, _)| alias == name).map(|&(_, field)| field as usize);
+        match Field::NAMES.iter().position(|&field| field == name).or(alias) {
+            Some(place) => Self::Field(place),
+            None if name.contains('.') || OUTER_SCOPES.contains(&name) => Self::Scope,
+            None => Self::Other,
+        }
+    }
+}
+
+type Line<'a> = Values<'a, { Field::NAMES.len() }>;
+
+pub(super) struct Reader {
+    keys: Dictionary<Key>,
+    scopes: Vec<(&'static str, Nanos)>,
+    /// How many pairs each process's lines of each `gc` have had. V8 marks no end of a line.
+    pair_counts: HashMap<(u64, u8), usize>,
+}
+
+impl Reader {
+    pub(super) fn new() -> Self {
+        Self { keys: Dictionary::new(Key::of), scopes: Vec::new(), pair_counts: HashMap::default() }
+    }
+
+    /// Those of the latest line.
+    pub(super) fn scopes(&self) -> &[(&'static str, Nanos)] {
+        &self.scopes
+    }
+
+    pub(super) fn name_value(
+        &mut self,
+        source: &str,
+        time: Duration,
+        mut rest: &str,
+        is_ended: bool,
+        reasons: &mut Names,
+        record: &mut Collection,
+    ) -> Parsed<()> {
+        let (mut line, mut pairs) = (self.start_line(), 0);
+        while !rest.is_empty() {
+            let key = self.keys.take_key(&mut rest)?;
+            let (whole, mut text) = (rest, take_value(&mut rest));
+            if self.keys.last_key() == "clear.join_filter_job" && text.contains('=') {
+                // Node 24 forgets the space after this one.
+                (text, rest) =
+                    whole.split_at(text.find(char::is_alphabetic).ok_or(Damage::Garbled)?);
+            }
+            self.keep(key, text, &mut line)?;
+            pairs += 1;
+        }
+        fill_in(&line, time, reasons, record)?;
+        let heap = std::hash::BuildHasher::hash_one(self.pair_counts.hasher(), source);
+        let most = self
+            .pair_counts
+            .entry((heap, line.required(GcKind, |text| Some(text.len()))? as u8))
+            .or_default();
+        let last = self.keys.last_key();
+        let ends_as_usual = match record.kind {
+            Kind::Full => last == "compaction_speed",
+            Kind::Young => last.ends_with("_chunks") || last.ends_with("_throughput"),
+        };
+        if pairs < *most || !(is_ended || pairs == *most || ends_as_usual) {
+            return Err(Damage::Cut);
+        }
+        *most = pairs;
+        Ok(())
+    }
+
+    pub(super) fn json(
+        &mut self,
+        time: Duration,
+        text: &str,
+        reasons: &mut Names,
+        record: &mut Collection,
+    ) -> Parsed<()> {
+        let mut json = serde_json::Deserializer::from_str(text);
+        let line = json.deserialize_map(JsonLine(self)).and_then(|line| json.end().map(|()| line));
+        fill_in(&line.map_err(|_| Damage::Garbled)?, time, reasons, record)
+    }
+
+    fn start_line<'a>(&mut self) -> Line<'a> {
+        self.keys.start_line();
+        self.scopes.clear();
+        Line::new(Field::NAMES)
+    }
+
+    #[inline]
+    fn keep<'a>(&mut self, key: Key, text: &'a str, line: &mut Line<'a>) -> Parsed<()> {
+        match key {
+            Key::Field(place) => line.texts[place] = Some(text),
+            Key::Scope if !matches!(text, "0" | "0.0" | "0.00") => {
+                let name = self.keys.last_key();
+                self.scopes.push((name, millis(number(text).ok_or(Damage::BadValue(name))?)));
+            }
+            Key::Other if text.is_empty() => return Err(Damage::Cut),
+            Key::Scope | Key::Other => {}
+        }
+        Ok(())
+    }
+}
+
+struct JsonLine<'r>(&'r mut Reader);
+
+impl<'a> Visitor<'a> for JsonLine<'_> {
+    type Value = Line<'a>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut pairs: A) -> Result<Line<'a>, A::Error> {
+        let mut line = self.0.start_line();
+        while let Some((name, value)) = pairs.next_entry::<&str, &RawValue>()? {
+            let key = self.0.keys.key(name).map_err(A::Error::custom)?;
+            self.0.keep(key, value.get(), &mut line).map_err(A::Error::custom)?;
+        }
+        Ok(line)
+    }
+}
+
+fn fill_in(
+    line: &Line<'_>,
+    end: Duration,
+    reasons: &mut Names,
+    record: &mut Collection,
+) -> Parsed<()> {
+    let time = |text| number(text).map(|number| Duration::from(millis(number)));
+    let count = |text: &str| text.parse().ok().or_else(|| number(text).map(|number| number as u64));
+    let percent = |text: &str| {
+        number(text.strip_suffix('%').unwrap_or(text)).filter(|&percent| percent < 1e15)
+    };
+    // Around a full collection these two may be negative, and are then of no use.
+    let or_zero = |text: &str| text.parse::<f64>().ok().map(|number| number.max(0.0));
+    let kind = |text: &str| match text.trim_matches('"') {
+        "s" | "mms" | "mmc" => Some(Kind::Young),
+        "mc" | "ms" => Some(Kind::Full),
+        _ => None,
+    };
+    reset(record, line.required(GcKind, kind)?, end, line.required(Pause, time)?);
+    record.mutator_time = millis(line.required(Mutator, or_zero)?).into();
+    record.time_to_safepoint = line.optional(TimeToSafepoint, time)?;
+    record.before.object_bytes = Some(line.required(ObjectsBefore, count)?);
+    record.after.object_bytes = Some(line.required(ObjectsAfter, count)?);
+    record.before.committed_bytes = line.optional(CommittedBefore, count)?;
+    record.after.committed_bytes = line.optional(CommittedAfter, count)?;
+    record.before.hole_bytes = line.optional(HolesBefore, count)?;
+    record.after.hole_bytes = line.optional(HolesAfter, count)?;
+    record.allocated = Allocated([line.required(AllocatedTotal, or_zero)? as u64, 0, 0]);
+    record.promoted_bytes = Some(line.required(Promoted, count)?);
+    record.stayed_young_bytes = line.optional(StayedYoung, count)?;
+
+    let survival = line.required(PromotedPercent, percent)?
+        + line.optional(StayedYoungPercent, percent)?.unwrap_or(0.0);
+    let survivors = record.survivor_bytes().unwrap_or(0);
+    // With an empty young generation, V8 prints the previous collection's percentages.
+    record.survival_percent = Some(survival).filter(|&survival| survivors > 0 || survival == 0.0);
+    record.young_bytes_before = (survivors > 0 && survival > 0.0)
+        .then(|| (100.0 * survivors as f64 / survival).round() as u64);
+
+    record.marking.steps = line.optional(Steps, count)?.unwrap_or(0);
+    record.marking.duration = line.optional(StepsTime, time)?.unwrap_or_default();
+    record.marking.longest = line.optional(LongestStep, time)?.unwrap_or_default();
+    mark_as_outside_pauses(record);
+
+    let mut reason = |json: &str| Some(reasons.intern(&serde_json::from_str::<String>(json).ok()?));
+    record.reason = line.optional(Reason, &mut reason)?.unwrap_or(record.reason);
+    record.collector_reason =
+        line.optional(CollectorReason, reason)?.filter(|reason| !reason.is_empty());
+    Ok(())
+}
+
+/// V8's steps are those before the pause.
+pub(super) fn mark_as_outside_pauses(record: &mut Collection) {
+    if record.kind == Kind::Full {
+        record.marking_outside_pauses = record.marking.duration;
+        record.incremental = record.marking.steps > 0 || !record.marking.duration.is_zero();
+    }
+}

@@ -1,0 +1,144 @@
+//! What the report keeps of one heap's collections, apart from the estimates.
+
+use super::parse::Form;
+use super::pauses::{Pause, single_pauses};
+use crate::estimate::Estimates;
+use crate::values::{Collection, Kind, Nanos, Rate, Tally};
+use foldhash::HashMap;
+
+const LONGEST_KEPT: usize = 5;
+
+/// One collection on the plots.
+pub(super) struct Point {
+    pub time: Nanos,
+    pub bytes_before: Option<u64>,
+    pub bytes_after: Option<u64>,
+    pub allocation_rate: Option<Rate>,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub collections: u64,
+    pub paused: Nanos,
+}
+
+/// The heap after full collections, with the running sums of a least-squares line.
+#[derive(Default)]
+pub(super) struct Trend {
+    pub count: u64,
+    pub first_bytes: u64,
+    pub last_bytes: u64,
+    mean_seconds: f64,
+    mean_bytes: f64,
+    variance_sum: f64,
+    covariance_sum: f64,
+}
+
+impl Trend {
+    fn add(&mut self, seconds: f64, bytes: u64) {
+        if self.count == 0 {
+            self.first_bytes = bytes;
+        }
+        (self.count, self.last_bytes) = (self.count + 1, bytes);
+        let offset = seconds - self.mean_seconds;
+        self.mean_seconds += offset / self.count as f64;
+        self.mean_bytes += (bytes as f64 - self.mean_bytes) / self.count as f64;
+        self.variance_sum += offset * (seconds - self.mean_seconds);
+        self.covariance_sum += offset * (bytes as f64 - self.mean_bytes);
+    }
+
+    pub(super) fn bytes_per_second(&self) -> Option<f64> {
+        (self.variance_sum > 0.0).then(|| self.covariance_sum / self.variance_sum)
+    }
+}
+
+pub(super) struct Statistics {
+    pub name: String,
+    pub form: Form,
+    /// The stretch of the heap's life that the log covers.
+    pub start: Nanos,
+    pub end: Nanos,
+    pub groups: HashMap<(Kind, &'static str), Group>,
+    pub pauses: Vec<Pause>,
+    /// Whether some collection had more pauses than its line describes.
+    pub has_estimated_pauses: bool,
+    /// Longest first, each with its reason.
+    pub longest: Vec<(Pause, &'static str)>,
+    pub phases: HashMap<&'static str, Tally>,
+    /// That of full collections, which includes that of the young ones before them.
+    pub marking: Tally,
+    pub trend: Trend,
+    pub points: Option<Vec<Point>>,
+}
+
+impl Statistics {
+    pub(super) fn new(name: String, form: Form, keeps_points: bool) -> Self {
+        Self {
+            name,
+            form,
+            start: Nanos(u64::MAX),
+            end: Nanos::ZERO,
+            groups: HashMap::default(),
+            pauses: Vec::new(),
+            has_estimated_pauses: false,
+            longest: Vec::new(),
+            phases: HashMap::default(),
+            marking: Tally::default(),
+            trend: Trend::default(),
+            points: keeps_points.then(Vec::new),
+        }
+    }
+
+    pub(super) fn add(&mut self, record: &Collection, estimates: &Estimates) {
+        let interval = Nanos::from(record.mutator_time) + record.paused_in_interval.into();
+        if self.pauses.is_empty() || self.form == Form::OurNameValue {
+            self.start = self
+                .start
+                .min(Nanos::from(record.last_pause_end) - interval)
+                .min(record.start.into());
+        }
+        self.end = self.end.max(record.end.into());
+        let group = self.groups.entry((record.kind, record.reason)).or_default();
+        (group.collections, group.paused) =
+            (group.collections + 1, group.paused + record.pause.into());
+        self.add_pauses(record);
+        for &(name, tally) in
+            record.phases.slots.iter().skip(1).filter(|(_, tally)| tally.steps > 0)
+        {
+            self.phases.entry(name).or_default().merge(tally);
+        }
+        if record.kind == Kind::Full {
+            self.marking.merge(record.marking.into());
+            if let Some(bytes) = record.after.object_bytes {
+                self.trend.add(record.end.as_secs_f64(), bytes);
+            }
+        }
+        if let Some(points) = &mut self.points {
+            points.push(Point {
+                time: record.last_pause_end.into(),
+                bytes_before: record.before.object_bytes,
+                bytes_after: record.after.object_bytes,
+                allocation_rate: estimates.allocation_rate(),
+            });
+        }
+    }
+
+    /// V8 gives only a scope's time.
+    pub(super) fn add_scopes(&mut self, scopes: &[(&'static str, Nanos)]) {
+        for &(name, time) in scopes {
+            self.phases.entry(name).or_default().time += time;
+        }
+    }
+
+    fn add_pauses(&mut self, record: &Collection) {
+        self.has_estimated_pauses |= record.pauses > 2;
+        single_pauses(record, |pause| {
+            self.pauses.push(pause);
+            let place = self.longest.partition_point(|(longer, _)| longer.each() >= pause.each());
+            if place < LONGEST_KEPT {
+                self.longest.insert(place, (pause, record.reason));
+                self.longest.truncate(LONGEST_KEPT);
+            }
+        });
+    }
+}

@@ -1,0 +1,249 @@
+//! The figures of a whole log. This is what `--json` prints, so a field keeps its name and meaning.
+
+use super::pauses::{self, Pause};
+use super::replay::Replay;
+use super::statistics::{Point, Statistics};
+use crate::estimate::Estimates;
+use crate::values::{Kind, Nanos, PhaseTable, Rate, Tally};
+use serde::Serialize;
+use std::cmp::Reverse;
+
+#[derive(Serialize)]
+pub(super) struct Summary {
+    pub lines_left_out: u64,
+    pub heaps: Vec<Heap>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Heap {
+    pub heap: String,
+    pub format: &'static str,
+    pub start_ms: f64,
+    pub end_ms: f64,
+    pub collections: u64,
+    pub young_collections: u64,
+    pub full_collections: u64,
+    pub reasons: Vec<Reason>,
+    pub pauses: Pauses,
+    pub young_pauses: Pauses,
+    pub full_pauses: Pauses,
+    pub some_pauses_are_estimated: bool,
+    pub longest_pauses: Vec<LongPause>,
+    pub phases: Vec<Phase>,
+    pub whole_log: Rates,
+    pub latest: Rates,
+    pub mutator_utilization: Option<f64>,
+    pub minimum_utilization: Vec<Window>,
+    pub heap_after_full: Option<HeapTrend>,
+    #[serde(skip)]
+    pub points: Vec<Point>,
+    #[serde(skip)]
+    pub single_pauses: Vec<Pause>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Reason {
+    pub kind: &'static str,
+    pub reason: &'static str,
+    pub collections: u64,
+    pub paused_ms: f64,
+}
+
+#[derive(Serialize)]
+pub(super) struct Pauses {
+    pub count: u64,
+    pub total_ms: f64,
+    pub p50_ms: Option<f64>,
+    pub p90_ms: Option<f64>,
+    pub p99_ms: Option<f64>,
+    pub p999_ms: Option<f64>,
+    pub max_ms: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub(super) struct LongPause {
+    /// When it ended, as on its line.
+    pub time_ms: f64,
+    pub pause_ms: f64,
+    pub kind: &'static str,
+    pub reason: &'static str,
+}
+
+#[derive(Serialize)]
+pub(super) struct Phase {
+    pub name: &'static str,
+    pub total_ms: f64,
+    pub steps: Option<u64>,
+    pub longest_ms: Option<f64>,
+    pub bytes: Option<u64>,
+}
+
+/// In bytes/ms.
+#[derive(Serialize)]
+pub(super) struct Rates {
+    pub allocation_rate: Option<f64>,
+    pub young_speed: Option<f64>,
+    pub full_speed: Option<f64>,
+    pub marking_speed: Option<f64>,
+    pub survival_percent: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Window {
+    pub window_ms: u64,
+    pub utilization: f64,
+}
+
+#[derive(Serialize)]
+pub(super) struct HeapTrend {
+    pub collections: u64,
+    pub first_bytes: u64,
+    pub last_bytes: u64,
+    pub bytes_per_second: Option<f64>,
+}
+
+pub(super) fn in_ms(time: impl Into<Nanos>) -> f64 {
+    time.into().0 as f64 / 1e6
+}
+
+impl Summary {
+    pub(super) fn new(replays: Vec<Replay>, lines_left_out: u64) -> Self {
+        Self { lines_left_out, heaps: replays.into_iter().map(Heap::new).collect() }
+    }
+}
+
+impl Heap {
+    fn new(replay: Replay) -> Self {
+        let Replay { mut statistics, latest, whole, .. } = replay;
+        statistics.marking.merge(latest.estimates().open_cycle_marking().into());
+        pauses::put_in_order(&mut statistics.pauses);
+        let [pauses, young_pauses, full_pauses] = Pauses::by_kind(&statistics.pauses);
+        let span = statistics.end - statistics.start;
+        let reasons = reasons(&statistics);
+        let [young_collections, full_collections] = Kind::ALL.map(|kind| {
+            reasons
+                .iter()
+                .filter(|reason| reason.kind == kind.name())
+                .map(|reason| reason.collections)
+                .sum::<u64>()
+        });
+        let trend = &statistics.trend;
+        Self {
+            format: statistics.form.name(),
+            start_ms: in_ms(statistics.start),
+            end_ms: in_ms(statistics.end),
+            collections: young_collections + full_collections,
+            young_collections,
+            full_collections,
+            reasons,
+            mutator_utilization: (span > Nanos::ZERO)
+                .then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
+            pauses,
+            young_pauses,
+            full_pauses,
+            some_pauses_are_estimated: statistics.has_estimated_pauses,
+            longest_pauses: statistics.longest.iter().map(LongPause::new).collect(),
+            phases: phases(&statistics),
+            whole_log: Rates::new(whole.estimates()),
+            latest: Rates::new(latest.estimates()),
+            minimum_utilization: windows(&statistics.pauses, span),
+            heap_after_full: (trend.count > 0).then(|| HeapTrend {
+                collections: trend.count,
+                first_bytes: trend.first_bytes,
+                last_bytes: trend.last_bytes,
+                bytes_per_second: trend.bytes_per_second(),
+            }),
+            heap: statistics.name,
+            points: statistics.points.unwrap_or_default(),
+            single_pauses: statistics.pauses,
+        }
+    }
+}
+
+impl Pauses {
+    /// All, the young and the full.
+    fn by_kind(pauses: &[Pause]) -> [Self; 3] {
+        let mut sorted: Vec<_> =
+            pauses.iter().map(|pause| (pause.each(), pause.count, pause.kind)).collect();
+        sorted.sort_unstable_by_key(|&(length, ..)| length);
+        [None, Some(Kind::Young), Some(Kind::Full)].map(|only| {
+            let is_wanted = |kind| only.is_none_or(|only| only == kind);
+            let wanted = sorted
+                .iter()
+                .filter(|pause| is_wanted(pause.2))
+                .map(|&(length, count, _)| (length, count.into()));
+            let count = wanted.clone().map(|(_, count)| count).sum();
+            let total = pauses
+                .iter()
+                .filter(|pause| is_wanted(pause.kind))
+                .fold(Nanos::ZERO, |sum, pause| sum + pause.length);
+            let [p50_ms, p90_ms, p99_ms, p999_ms, max_ms] =
+                pauses::percentiles(wanted, count, [50.0, 90.0, 99.0, 99.9, 100.0])
+                    .map(|length| length.map(in_ms));
+            Self { count, total_ms: in_ms(total), p50_ms, p90_ms, p99_ms, p999_ms, max_ms }
+        })
+    }
+}
+
+impl LongPause {
+    fn new(&(pause, reason): &(Pause, &'static str)) -> Self {
+        Self {
+            time_ms: in_ms(pause.end()),
+            pause_ms: in_ms(pause.each()),
+            kind: pause.kind.name(),
+            reason,
+        }
+    }
+}
+
+impl Rates {
+    pub(super) fn new(estimates: &Estimates) -> Self {
+        Self {
+            allocation_rate: estimates.allocation_rate().map(Rate::bytes_per_ms),
+            young_speed: estimates.young_speed().map(Rate::bytes_per_ms),
+            full_speed: estimates.full_speed().map(Rate::bytes_per_ms),
+            marking_speed: estimates.marking_speed().map(Rate::bytes_per_ms),
+            survival_percent: estimates.survival_percent(),
+        }
+    }
+}
+
+/// Those that paused longest first.
+fn reasons(statistics: &Statistics) -> Vec<Reason> {
+    let mut groups: Vec<_> = statistics.groups.iter().collect();
+    groups.sort_by_key(|&(key, group)| (Reverse(group.paused), key));
+    let row = |(&(kind, reason), group): (&(Kind, _), &super::statistics::Group)| Reason {
+        kind: kind.name(),
+        reason,
+        collections: group.collections,
+        paused_ms: in_ms(group.paused),
+    };
+    groups.into_iter().map(row).collect()
+}
+
+/// Those that took longest first.
+fn phases(statistics: &Statistics) -> Vec<Phase> {
+    let marking = Some((PhaseTable::MARKING_NAME, statistics.marking))
+        .filter(|&(_, tally)| tally != Tally::default());
+    let mut phases: Vec<_> =
+        statistics.phases.iter().map(|(&name, &tally)| (name, tally)).chain(marking).collect();
+    phases.sort_by_key(|&(name, tally)| (Reverse(tally.time), name));
+    let row = |(name, tally): (_, Tally)| Phase {
+        name,
+        total_ms: in_ms(tally.time),
+        steps: Some(tally.steps).filter(|&steps| steps > 0),
+        longest_ms: (tally.longest > Nanos::ZERO).then(|| in_ms(tally.longest)),
+        bytes: Some(tally.bytes).filter(|&bytes| bytes > 0),
+    };
+    phases.into_iter().map(row).collect()
+}
+
+/// 1, 2 and 5 times each power of ten, from 1 ms to 500 s or the length of the log.
+fn windows(in_order: &[Pause], span: Nanos) -> Vec<Window> {
+    let lengths = (0..6).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
+    let window = |window_ms| {
+        let window = Some(Nanos(window_ms * 1_000_000)).filter(|&window| window <= span)?;
+        Some(Window { window_ms, utilization: pauses::minimum_utilization(in_order, window) })
+    };
+    lengths.map_while(window).collect()
+}

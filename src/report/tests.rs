@@ -1,0 +1,100 @@
+//! What only the inside can check: whole records, and enough damaged logs to count as fuzzing.
+
+use super::heaps::{Heaps, Needs};
+use super::output::{csv::Rows, html, terminal};
+use super::parse::LineReader;
+use super::replay::{Emit, Row};
+use super::summary::Summary;
+
+const FORMAT_1: &str = include_str!("../../tests/report/samples/format-1.log");
+const SAMPLES: [&str; 4] = [
+    FORMAT_1,
+    include_str!("../../tests/report/samples/node-versions-nvp.log"),
+    include_str!("../../tests/report/samples/node-versions-short.log"),
+    "[9:1] 40 ms: Mark-sweep 6.1 (?) -> 2.9 (7.0) MB, 2.3 ms (+ 2.0 ms in 15 steps since start of marking, biggest step 0.6 ms) [a\\u{5b}\\n] [b].\n",
+];
+
+fn replay(log: &[u8], emit: &mut impl Emit) -> Summary {
+    let (mut reader, mut heaps) =
+        (LineReader::new(), Heaps::new(Needs { points: true, forecasts: true }));
+    for line in log.split_inclusive(|&byte| byte == b'\n') {
+        reader
+            .read(line, &mut |parsed| parsed.map_or(Ok(()), |entry| heaps.add(entry, emit)))
+            .unwrap();
+    }
+    Summary::new(heaps.finish(emit).unwrap(), 0)
+}
+
+#[test]
+fn a_replayed_record_writes_its_own_line_again() {
+    let after_source = |line: &str| line.split_once(']').unwrap().1.to_owned();
+    let mut lines = Vec::new();
+    replay(FORMAT_1.as_bytes(), &mut |row: Row<'_>| {
+        lines.push(after_source(&row.record.name_value_line().to_string()));
+        Ok(())
+    });
+    assert_eq!(lines, FORMAT_1.lines().map(after_source).collect::<Vec<_>>());
+}
+
+fn mutate(log: &mut Vec<u8>, random: &mut fastrand::Rng) {
+    const PIECES: [&str; 16] = [
+        "0",
+        "1e308",
+        "1e-320",
+        "18446744073709551615",
+        "18446744073709551",
+        "9999999999",
+        "-1",
+        "nan",
+        "é",
+        "\n",
+        " ",
+        "=",
+        "\\",
+        "\x1b[",
+        "\"",
+        "[1:1] 5 ms: ",
+    ];
+    let from = random.usize(..=log.len());
+    let to = (from + random.usize(..60)).min(log.len());
+    let digits =
+        log[from..].iter().position(u8::is_ascii_digit).map_or(from, |offset| from + offset);
+    let digits =
+        digits..digits + log[digits..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let (range, bytes) = match random.u8(..8) {
+        0 => (from..to, Vec::new()),
+        1 => (from..from, log[from..to].to_vec()),
+        2 => (from..to.min(from + 1), vec![random.u8(..)]),
+        3 => (from..from, PIECES[random.usize(..16)].into()),
+        _ => (digits, PIECES[random.usize(..8)].into()),
+    };
+    log.splice(range, bytes);
+}
+
+/// `FUZZ_RUNS` sets how many logs it tries.
+#[test]
+fn no_damage_makes_it_panic_or_print_a_number_that_is_not_finite() {
+    let runs = std::env::var("FUZZ_RUNS").map_or(600, |runs| runs.parse().unwrap());
+    for seed in 0..runs {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut log = SAMPLES[seed as usize % SAMPLES.len()].as_bytes().to_vec();
+        (0..random.usize(1..24)).for_each(|_| mutate(&mut log, &mut random));
+        let (mut table, mut text) = (Vec::new(), Vec::new());
+        let mut rows = Rows::new(&mut table);
+        let summary = replay(&log, &mut |row: Row<'_>| Ok(rows.write(&row)?));
+        terminal::write(&mut text, &summary).unwrap();
+        html::page(&summary).unwrap();
+        let (table, text) = (String::from_utf8(table).unwrap(), String::from_utf8(text).unwrap());
+        // The cells after the reasons are all numbers.
+        let mut cells = table.lines().skip(1).flat_map(|row| row.rsplit(',').take(23));
+        assert!(
+            cells.all(|cell| cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')),
+            "seed {seed}"
+        );
+        assert!(
+            !text.contains('\x1b')
+                && !text.split(' ').any(|word| matches!(word, "NaN" | "inf" | "+inf" | "NaN%")),
+            "seed {seed}"
+        );
+    }
+}

@@ -1,0 +1,150 @@
+//! Each piece of advice against a value worked out by hand, and against absurd data.
+
+use crate::common::*;
+use gc_tracer::pacing::*;
+use gc_tracer::*;
+use std::time::Duration;
+
+const MIB: u64 = 1 << 20;
+
+/// Full collections of 10 ms that free nothing, at this rate and speed in bytes/ms.
+fn run_steadily(rig: &mut Rig, rate: u64, speed: u64, collections: usize) {
+    let size = HeapSize::new().objects(10 * speed);
+    for _ in 0..collections {
+        rig.run(100 * rate, 100);
+        rig.tracer.begin_pause();
+        rig.mark(10 * speed, 10);
+        rig.wait(10);
+        rig.tracer.end_pause(Outcome::full().before(size).after(size));
+    }
+}
+
+fn steady(rate: u64, speed: u64) -> Estimates {
+    let mut rig = Rig::new();
+    run_steadily(&mut rig, rate, speed, 100);
+    rig.tracer.estimates().clone()
+}
+
+#[test]
+fn without_data_each_has_its_default() {
+    let tracer = Tracer::new();
+    let estimates = tracer.estimates();
+    assert_eq!(bytes_to_mark(estimates, ms(10)), 921_600);
+    assert_eq!(marking_headroom(estimates, 7 * MIB, 1.0), 7 * MIB);
+    assert!(
+        !collection_fits(estimates, Kind::Young, Duration::MAX)
+            && !is_allocation_rate_low(estimates)
+    );
+    for policy in [HeapPolicy::growing_factor(), HeapPolicy::mem_balancer()] {
+        assert_eq!(
+            [10 * MIB, 0].map(|live| policy.next_limit(estimates, live, 5)),
+            [40 * MIB + 5, 2 * MIB + 5]
+        );
+    }
+}
+
+#[test]
+fn steps_deadlines_and_headroom_follow_the_forecasts() {
+    let estimates = steady(1000, 50_000);
+    assert_eq!(
+        [ms(2), Duration::ZERO, Duration::MAX].map(|budget| bytes_to_mark(&estimates, budget)),
+        [90_000, 64, 1 << 30]
+    );
+    assert_eq!(
+        [9.9, 10.1].map(|left| collection_fits(&estimates, Kind::Full, ms(left))),
+        [false, true]
+    );
+    // 9 MB take two threads 100 ms, at 90% of their speed.
+    assert_near(marking_headroom(&estimates, 9_000_000, 2.0) as f64, 100_000.0, 0.001);
+    assert_eq!(
+        marking_headroom(&estimates, MIB, f64::NAN),
+        marking_headroom(&estimates, MIB, 0.01)
+    );
+}
+
+#[test]
+fn the_allocation_rate_is_low_past_993_in_1000_and_at_none() {
+    assert_eq!(
+        [0, 6, 8].map(|rate| is_allocation_rate_low(&steady(rate, 993))),
+        [true, true, false]
+    );
+}
+
+#[test]
+fn the_growing_factor_has_the_worked_values() {
+    let limit = |rate, speed| {
+        HeapPolicy::growing_factor().next_limit(&steady(rate, speed), 1_000_000_000, 0)
+    };
+    let factors =
+        [10, 45, 100, 300, 9000].map(|ratio| (limit(1000, 1000 * ratio) + 500_000) / 1_000_000);
+    assert_eq!(factors, [4000, 3553, 1478, 1121, 1100]);
+    assert_near(limit(0, 1000) as f64, 1.1e9, 1e-6);
+}
+
+#[test]
+fn mem_balancer_has_the_worked_value_and_keeps_its_bounds() {
+    let (policy, estimates) = (HeapPolicy::mem_balancer(), steady(1000, 1_000_000));
+    assert_eq!(policy.next_limit(&estimates, 100 * MIB, 0), 123_553_196);
+    assert_eq!(policy.next_limit(&steady(0, 1_000_000), 100 * MIB, 0), 102 * MIB);
+    assert_eq!(
+        HeapPolicy::mem_balancer_at(f64::NAN).next_limit(&estimates, 100 * MIB, 0),
+        1700 * MIB
+    );
+    assert_eq!(
+        [MIB, 300 * MIB]
+            .map(|live| policy.within(64 * MIB..=256 * MIB).next_limit(&estimates, live, 0)),
+        [64 * MIB, 256 * MIB]
+    );
+}
+
+#[test]
+fn advice_is_bounded_under_absurd_data_and_a_jumping_clock_and_then_recovers() {
+    let sane = steady(1000, 1_000_000);
+    let advice = |estimates: &Estimates| {
+        let limits = [HeapPolicy::growing_factor(), HeapPolicy::mem_balancer()]
+            .map(|policy| policy.next_limit(estimates, 100 * MIB, 9 * MIB));
+        [
+            limits[0],
+            limits[1],
+            bytes_to_mark(estimates, ms(1)),
+            marking_headroom(estimates, 100 * MIB, 1.0),
+        ]
+    };
+    for seed in 0..30 {
+        let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(seed));
+        let mut absurd = || [0, 1, 1000, 1 << 40, 1 << 52][random.usize(..5)];
+        for _ in 0..20 {
+            rig.recorder.allocated(Space::Old, absurd());
+            rig.recorder.marking_step(Duration::from_nanos(absurd()), absurd());
+            rig.clock.set(Duration::from_nanos(absurd()));
+            rig.tracer.begin_pause();
+            rig.clock.set(Duration::from_nanos(absurd()));
+            let size = HeapSize::new().objects(absurd());
+            rig.tracer.end_pause(Outcome::full().before(size).after(size));
+            let [by_factor, balanced, step, _] = advice(rig.tracer.estimates());
+            assert!(
+                (111 * MIB..=409 * MIB).contains(&by_factor)
+                    && (111 * MIB..=1709 * MIB).contains(&balanced)
+            );
+            assert!((64..=1 << 30).contains(&step));
+        }
+        run_steadily(&mut rig, 1000, 1_000_000, 100);
+        for (recovered, expected) in advice(rig.tracer.estimates()).into_iter().zip(advice(&sane)) {
+            assert_near(recovered as f64, expected as f64, 0.1);
+        }
+    }
+}
+
+#[test]
+fn through_changes_of_phase_the_limit_stays_above_what_is_needed() {
+    let (mut rig, policy) = (Rig::new(), HeapPolicy::mem_balancer().within(16 * MIB..=512 * MIB));
+    for (rate, live, pending) in
+        [(10, 1, 0), (9_000_000, 400, 100), (0, 400, 1), (9_000_000, 2, 64), (1, 300, 200)]
+    {
+        for _ in 0..12 {
+            run_steadily(&mut rig, rate, live * MIB / 10, 1);
+            let limit = policy.next_limit(rig.tracer.estimates(), live * MIB, pending * MIB);
+            assert!(limit > (live + pending) * MIB && (16 * MIB..=512 * MIB).contains(&limit));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Node's lines, against the estimates that V8 printed on them.
+
+use crate::{NODE_20, NODE_VERSIONS, NODE_VERSIONS_SHORT, column, heaps, number, rows};
+use regex::Regex;
+
+fn printed(log: &str, key: &str) -> Vec<f64> {
+    let pattern = Regex::new(&format!(r#"[ "]{key}(?:=|":)([0-9.]+)"#)).unwrap();
+    pattern.captures_iter(log).map(|found| found[1].parse().unwrap()).collect()
+}
+
+#[test]
+fn the_estimates_come_from_raw_figures_and_agree_with_v8s() {
+    let estimates = Regex::new(r"(throughput|average_survival_ratio)=[0-9.]+").unwrap();
+    let rows = rows(&*estimates.replace_all(NODE_20, "$1=1"));
+    for (name, key) in [
+        ("young_speed", "scavenge_throughput"),
+        ("allocation_rate", "new_space_allocation_throughput"),
+    ] {
+        let pairs = column(&rows, name).into_iter().zip(printed(NODE_20, key));
+        let mut errors: Vec<_> =
+            pairs.filter_map(|(ours, v8)| Some((ours? / v8 - 1.0).abs())).collect();
+        errors.sort_by(f64::total_cmp);
+        assert!(errors.len() >= 23 && errors[12] < 0.03, "{name}: {errors:?}");
+    }
+    for (row, v8) in rows.iter().zip(printed(NODE_20, "average_survival_ratio")) {
+        assert!((number(row, "survival_percent").unwrap() - v8).abs() <= 0.15);
+    }
+}
+
+#[test]
+fn every_version_is_read_in_both_forms() {
+    let all = rows(NODE_VERSIONS);
+    assert_eq!(
+        column(&all, "pause_ms"),
+        printed(NODE_VERSIONS, "pause").into_iter().map(Some).collect::<Vec<_>>()
+    );
+    let before = printed(NODE_VERSIONS, "(?:total_size_before|start_object_size)");
+    assert_eq!(column(&all, "bytes_before"), before.into_iter().map(Some).collect::<Vec<_>>());
+    for log in [NODE_VERSIONS, NODE_VERSIONS_SHORT] {
+        let rows = rows(log);
+        assert_eq!(
+            rows.iter().map(|row| &*row["kind"]).collect::<Vec<_>>(),
+            ["young", "young", "full"].repeat(4)
+        );
+        assert_eq!(
+            (&*rows[10]["reason"], &*rows[11]["collector_reason"]),
+            ("allocation failure", "GC in old space requested")
+        );
+        assert_eq!(heaps(log).len(), 4);
+    }
+}
+
+fn line(heap: &str, time: u32, rest: &str) -> String {
+    format!("[7:{heap}] {time:8} ms: pause=2.0 {rest} unmapper_chunks=0\n")
+}
+
+#[test]
+fn only_young_lines_that_add_up_teach_the_allocation_rate() {
+    let lines = [
+        ("s", 5.0, 5000, 5000_u64),
+        ("s", 4.0, 5000, 4000),
+        ("mc", 1.0, 9000, 8000),
+        ("s", 1.0, 2000, u64::MAX - 5),
+        ("s", 0.0, 2000, 1000),
+        ("s", 1.0, 7000, 6000),
+    ];
+    let log = lines.iter().zip(1..).map(|((gc, mutator, before, allocated), place)| {
+        let sizes =
+            format!("total_size_before={before} total_size_after=1000 allocated={allocated}");
+        line(
+            "0x1",
+            10 * place,
+            &format!("mutator={mutator:.1} gc={gc} {sizes} promoted=0 promotion_ratio=0.0%"),
+        )
+    });
+    let rows = rows(log.collect::<String>());
+    assert_eq!(
+        column(&rows, "allocation_rate"),
+        [None, Some(1e3), Some(1e3), Some(1e3), Some(1e3), Some(2e3)]
+    );
+    assert_eq!(column(&rows, "allocation_forecast")[..5], column(&rows, "allocation_rate")[..5]);
+}
+
+#[test]
+fn survival_of_zero_counts_but_a_stale_one_does_not() {
+    let log = [("s", 400, 40.0), ("s", 0, 0.0), ("mc", 0, 70.0), ("mc", 500, 50.0)].map(
+        |(gc, promoted, percent)| {
+            let sizes = "total_size_before=9 total_size_after=9 allocated=0";
+            line(
+                "0x1",
+                10,
+                &format!(
+                    "mutator=1.0 gc={gc} {sizes} promoted={promoted} promotion_ratio={percent:.1}%"
+                ),
+            )
+        },
+    );
+    let rows = rows(log.concat());
+    assert_eq!(column(&rows, "survival_percent"), [40.0, 20.0, 20.0, 30.0].map(Some));
+    assert_eq!(column(&rows, "young_speed"), [Some(500.0); 4]);
+}
+
+#[test]
+fn isolates_and_restarts_that_share_a_log_are_kept_apart() {
+    let other = NODE_20.replace(":0x", ":0xff");
+    let mixed: String =
+        NODE_20.lines().zip(other.lines()).map(|(a, b)| format!("{a}\n{b}\n")).collect();
+    let (alone, together) = (heaps(NODE_20).remove(0), heaps(mixed + NODE_20));
+    assert_eq!(together.len(), 3);
+    assert_eq!(together[2]["heap"], format!("{} run 2", alone["heap"].as_str().unwrap()));
+    for mut heap in together {
+        heap["heap"] = alone["heap"].clone();
+        assert_eq!(heap, alone);
+    }
+    assert_eq!(heaps(crate::FORMAT_1.repeat(2)).len(), 2);
+}
+
+#[test]
+fn the_lines_that_node_repeats_when_out_of_memory_count_once() {
+    let last_two: String = NODE_VERSIONS_SHORT.split_inclusive('\n').skip(10).collect();
+    let crash = format!(
+        "\n<--- Last few GCs --->\n\nms (average mu = 0.1)\n{last_two}\n<--- JS stacktrace --->\n"
+    );
+    assert_eq!(rows(format!("{NODE_VERSIONS_SHORT}{crash}")), rows(NODE_VERSIONS_SHORT));
+    assert_eq!(rows(crash).len(), 2);
+}
