@@ -1,8 +1,9 @@
 //! What MMTk asks of a runtime, apart from the object layout.
 
-use crate::{audit, glue, object, output, profiling, world};
+use crate::{audit, glue, heap, object, output, profiling, world};
 use mmtk::scheduler::GCWorker;
 use mmtk::util::alloc::AllocationError;
+use mmtk::util::heap::GCTriggerPolicy;
 use mmtk::util::{
     Address, ObjectReference, OpaquePointer, VMMutatorThread, VMThread, VMWorkerThread,
 };
@@ -81,6 +82,7 @@ impl Collection<Vm> for Vm {
     }
     fn resume_mutators(_: VMWorkerThread) {
         let finished = glue::resuming_mutators(mmtk());
+        finished.iter().for_each(|collection| heap::collection_finished(mmtk(), collection));
         IN_CONCURRENT_CYCLE.store(glue::is_marking_concurrently(mmtk()), Relaxed);
         audit::pause_ended();
         world::resume();
@@ -104,6 +106,9 @@ impl Collection<Vm> for Vm {
             audit::worker_exited();
         };
         WORKERS.lock().push(thread::Builder::new().name(name).spawn(run).expect("a new thread"));
+    }
+    fn create_gc_trigger() -> Box<dyn GCTriggerPolicy<Vm>> {
+        Box::new(heap::AdvisedTrigger)
     }
     fn out_of_memory(_: VMThread, _: AllocationError) {
         output::fail("out of memory: give a larger --heap");

@@ -4,6 +4,7 @@ mod audit;
 mod binding;
 mod exports;
 mod glue;
+mod heap;
 mod object;
 mod output;
 mod profiling;
@@ -43,6 +44,11 @@ struct Options {
     /// What the mutators do
     #[arg(long, value_enum, default_value = "phases")]
     workload: Workload,
+    /// The heap's limit: fixed[:MIB], MMTk's dynamic[:LEAST_MIB], or gc-tracer's advice[:COST]
+    ///
+    /// Advice follows MemBalancer's rule. COST is 3e-10 by default, and a higher one saves memory.
+    #[arg(long, default_value = "fixed:96")]
+    heap: heap::Sizing,
     /// How long they do it: a round is about ten milliseconds
     #[arg(long, default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
@@ -62,6 +68,7 @@ fn main() {
 
     let tracer = TRACED.then(|| glue::init(&mut options.exports.tracer_builder()));
     let monitor = tracer.as_ref().and_then(|tracer| {
+        options.heap.start(&mut tracer.lock());
         options.exports.start(&mut tracer.lock()).unwrap_or_else(|error| output::fail(error))
     });
     binding::start(&collector(&options));
@@ -80,12 +87,14 @@ fn main() {
 
 fn collector(options: &Options) -> MMTKBuilder {
     let mut builder = MMTKBuilder::new_no_env_vars();
-    let workers = options.workers.to_string();
+    let (workers, trigger) = (options.workers.to_string(), options.heap.trigger());
     let settings = [
         ("plan", options.plan.as_str()),
         ("threads", &workers),
         ("concurrent_threads", &workers),
-        ("gc_trigger", "FixedHeapSize:96m"),
+        // By default it takes the whole heap, and a phase of the load sees hardly a collection.
+        ("nursery", "Bounded:2097152,8388608"),
+        ("gc_trigger", &trigger),
     ];
     for (name, value) in settings {
         assert!(builder.set_option(name, value), "MMTk refused {name}={value}");

@@ -8,6 +8,8 @@ use gc_tracer::profile::{GuestProfiler, GuestSampler};
 use mmtk::util::ObjectReference;
 use mmtk::vm::slot::Slot;
 use mmtk::{AllocationSemantics, BarrierSelector, Mutator, memory_manager};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 /// What the collector reaches while the mutator is parked.
 pub struct ThreadState {
@@ -56,7 +58,7 @@ impl Thread {
         result
     }
 
-    /// Allocates an object whose references are null. This is the only safepoint.
+    /// Allocates an object whose references are null. It is a safepoint.
     pub fn allocate(
         &mut self,
         references: usize,
@@ -67,12 +69,26 @@ impl Thread {
         if world::needs_slow_path() { self.allocate_slowly(header) } else { self.place(header) }
     }
 
-    #[cold]
-    fn allocate_slowly(&mut self, header: Header) -> ObjectReference {
+    /// Waits until all `mutators` have come here as often, and lets collections run meanwhile.
+    pub fn keep_in_step(&mut self, mutators: usize) {
+        static ARRIVALS: AtomicUsize = AtomicUsize::new(0);
+        let complete = (ARRIVALS.fetch_add(1, Relaxed) / mutators + 1) * mutators;
+        while ARRIVALS.load(Relaxed) < complete {
+            self.safepoint();
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+
+    fn safepoint(&mut self) {
         if world::is_stop_requested() {
             self.state().report_allocation();
             world::park();
         }
+    }
+
+    #[cold]
+    fn allocate_slowly(&mut self, header: Header) -> ObjectReference {
+        self.safepoint();
         let object = self.place(header);
         if let Some(sampler) = &mut self.sampler {
             profiling::offer(sampler, object, &self.calls);

@@ -48,9 +48,11 @@ impl Workload {
                     let cache = Cache::fill(thread, share.of([512, 128, 320][round / 20 % 3]));
                     cache.churn(thread, &mut random, length * share.of(20_000), 40);
                     cache.check_and_drop(thread);
+                    thread.keep_in_step(share.mutators);
                     with_forest(thread, share.of(32), |thread| {
                         churn_trees(thread, 8, length * share.of(1 << 18));
                     });
+                    thread.keep_in_step(share.mutators);
                 }
             }
         }

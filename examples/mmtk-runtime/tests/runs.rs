@@ -41,9 +41,32 @@ fn a_concurrent_cycle_is_one_record_of_two_pauses() {
 }
 
 #[test]
-fn bad_values_get_an_error_that_names_the_flag() {
-    for arguments in ["--plan G1", "--mutators 0", "--workers many", "--trace xml", "--workload x"]
+fn the_heap_follows_changing_phases_under_either_sizing() {
+    for arguments in
+        ["--plan Immix --heap advice:1e-7", "--plan SemiSpace --heap advice:1e-7", "--heap dynamic"]
     {
+        let out = stdout_of(&format!("{arguments} --mutators 2 --rounds 3 --trace nvp"));
+        let limits = out.split(' ').filter_map(|pair| pair.strip_prefix("gc.committed_before="));
+        let limits: Vec<u64> = limits.map(|bytes| bytes.parse().unwrap()).collect();
+        assert!(
+            limits[0] == 32 << 20 && limits.iter().any(|&limit| limit != limits[0]),
+            "{limits:?}"
+        );
+    }
+}
+
+#[test]
+fn bad_values_get_an_error_that_names_the_flag() {
+    for arguments in [
+        "--plan G1",
+        "--mutators 0",
+        "--workers many",
+        "--trace xml",
+        "--workload x",
+        "--heap big",
+        "--heap fixed:1",
+        "--heap advice:0",
+    ] {
         let output = run(arguments);
         let (flag, error) =
             (arguments.split(' ').next().unwrap(), String::from_utf8_lossy(&output.stderr));

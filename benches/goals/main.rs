@@ -1,0 +1,172 @@
+//! Every speed goal, with its measured figure. The section `mmtk` needs `valgrind`.
+//!
+//! ```text
+//! cargo bench --all-features --bench goals [-- recording allocator collecting memory mmtk outputs]
+//! ```
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod allocators;
+mod outputs;
+#[path = "../programs/mod.rs"]
+mod programs;
+#[path = "../races/mod.rs"]
+mod races;
+mod table;
+
+use gc_tracer::{Tracer, TracingAllocator, allocator};
+use races::collecting::{self, Heap};
+use races::counting::{self, Count};
+use races::stepping::{self, Step};
+use races::timing::{self, Lap, Scope};
+use races::{Call, Company, Contestant};
+use std::alloc::System;
+use std::process::Command;
+use std::time::Instant;
+use table::{Goal::*, Timed, best_nanos, row};
+
+#[global_allocator]
+static HEAP: TracingAllocator<System> = TracingAllocator::new(System);
+
+fn main() {
+    let sections: &[(_, fn())] = &[
+        ("recording", recording),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        ("allocator", allocators::count),
+        ("collecting", collecting),
+        ("memory", memory),
+        ("mmtk", mmtk),
+        ("outputs", outputs::scale),
+    ];
+    println!("| work | measured | goal | |\n|---|---|---|---|");
+    sections
+        .iter()
+        .filter(|(name, _)| programs::is_wanted(name))
+        .for_each(|(_, section)| section());
+}
+
+fn recording() {
+    race("count bytes", counting::RACE, 1.1, Some(2.0));
+    race("a step", stepping::RACE, 1.25, Some(2.0));
+    race("a timed scope", timing::SCOPE_RACE, 1.1, None);
+    race("a lap", timing::LAP_RACE, 1.15, None);
+    in_company::<Count>("count bytes");
+    in_company::<Step>("a step");
+    in_company::<Scope>("a timed scope");
+    in_company::<Lap>("a lap");
+}
+
+/// A race has us first, then the floor, then the peers.
+fn race(work: &str, contestants: &[Contestant], most_over_floor: f64, least_lead: Option<f64>) {
+    let nanos =
+        best_nanos(&contestants.iter().map(|(_, run)| run as Timed<'_>).collect::<Vec<_>>());
+    let (ours, floor) = (nanos[0], nanos[1]);
+    row(
+        work,
+        ours / floor,
+        format!("× the floor: {ours:.2} ns, and {floor:.2}"),
+        AtMost(most_over_floor),
+    );
+    let mut peers: Vec<_> = nanos.iter().zip(contestants).skip(2).collect();
+    peers.sort_by(|a, b| a.0.total_cmp(b.0));
+    if let Some(&(best, _)) = peers.first() {
+        let peers: Vec<_> =
+            peers.iter().map(|(nanos, (name, _))| format!("{name} {nanos:.1}")).collect();
+        let text = format!("× as fast as the best of {} ns", peers.join(", "));
+        row(work, best / ours, text, least_lead.map_or(Unset, AtLeast));
+    }
+}
+
+fn in_company<C: Call>(work: &str) {
+    let runs = [Company::Alone, Company::SecondThread, Company::DrainEvery100Micros]
+        .map(|company| move |times| C::with(company, times));
+    let nanos = best_nanos(&runs.each_ref().map(|run| run as Timed<'_>));
+    row(&format!("{work}, on two threads"), nanos[1] / nanos[0], "× alone", AtMost(1.15));
+    row(&format!("{work}, drained every 100 µs"), nanos[2] / nanos[0], "× alone", AtMost(1.15));
+}
+
+fn collecting() {
+    const SIZES: [usize; 5] = [1, 8, 64, 1000, 10_000];
+    let drains = SIZES.map(|recorders| move |times| collecting::drain(recorders, times));
+    let nanos = best_nanos(&drains.each_ref().map(|run| run as Timed<'_>));
+    row("a drain of 1 recorder", nanos[0], "ns", Unset);
+    for (&recorders, all) in SIZES.iter().zip(&nanos).skip(1) {
+        let goal = if recorders <= 1000 { AtMost(5.0) } else { Unset };
+        row(
+            &format!("a drain of {recorders}"),
+            (all - nanos[0]) / (recorders - 1) as f64,
+            "ns for each further one",
+            goal,
+        );
+    }
+    let works: [(&str, Timed<'_>, _); 8] = [
+        ("a drain of 8, after a peak of 10,000", &collecting::drain_after_peak, AtMost(1000.0)),
+        ("a pause: 64 recorders, 8 phases", &collecting::pause, AtMost(2000.0)),
+        ("the same, published to a reader", &collecting::pause_with_reader, AtMost(2000.0)),
+        ("the same, with a new step in all 576 rings", &collecting::pause_with_steps, Unset),
+        ("get and drop a recorder", &|times| collecting::get_and_drop(0, times), AtMost(100.0)),
+        (
+            "the same, with 10,000 alive",
+            &|times| collecting::get_and_drop(10_000, times),
+            AtMost(100.0),
+        ),
+        ("one estimate", &collecting::estimate, AtMost(50.0)),
+        ("a whole snapshot", &collecting::snapshot, AtMost(1000.0)),
+    ];
+    for ((work, _, goal), nanos) in works.iter().zip(best_nanos(&works.map(|(_, run, _)| run))) {
+        row(work, nanos, "ns", *goal);
+    }
+}
+
+fn bytes_held_by<T>(make: impl FnOnce() -> T) -> f64 {
+    let (before, _made) = (allocator::usage().live_bytes(), make());
+    (allocator::usage().live_bytes() - before) as f64
+}
+
+fn memory() {
+    drop(Tracer::new());
+    let mut micros = 0.0;
+    let bytes = bytes_held_by(|| {
+        let start = Instant::now();
+        let tracers: Vec<_> = (0..10_000).map(|_| Tracer::new()).collect();
+        micros = start.elapsed().as_secs_f64() * 1e6;
+        tracers
+    });
+    row("a tracer, with 10,000 alive", micros / 1e4, "µs to make", AtMost(20.0));
+    row("a tracer", bytes / 1e4 / 1024.0, "KiB", AtMost(64.0));
+    let each = |phases| {
+        (bytes_held_by(|| Heap::new(6400, phases)) - bytes_held_by(|| Heap::new(0, phases)))
+            / 6400.0
+    };
+    row("a recorder, with its handle", each(0), "bytes", AtMost(1024.0));
+    row("each phase", (each(8) - each(0)) / 8.0, "bytes more", AtMost(512.0));
+}
+
+fn mmtk() {
+    let runtimes = [true, false].map(programs::mmtk_runtime);
+    for plan in ["GenImmix", "Immix"] {
+        let [traced, untraced] = runtimes.each_ref().map(|runtime| {
+            let counts = programs::scratch("callgrind.out");
+            let mut valgrind = Command::new("valgrind");
+            valgrind
+                .args(["-q", "--tool=callgrind"])
+                .arg(format!("--callgrind-out-file={}", counts.display()))
+                .arg(runtime);
+            programs::stdout_of(
+                valgrind
+                    .args(format!("--plan {plan} --mutators 1 --workers 1 --rounds 60").split(' ')),
+            );
+            let counts = std::fs::read_to_string(counts).unwrap();
+            counts
+                .lines()
+                .find_map(|line| line.strip_prefix("summary: ")?.parse::<f64>().ok())
+                .unwrap()
+        });
+        let work = format!("`mmtk-runtime --plan {plan}`, traced");
+        row(
+            &work,
+            100.0 * (traced / untraced - 1.0),
+            format!("% over {:.1} billion instructions", untraced / 1e9),
+            AtMost(1.0),
+        );
+    }
+}

@@ -1,0 +1,56 @@
+//! The other programs that benchmarks run.
+#![allow(dead_code, reason = "each benchmark program uses its own part")]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// Whether the command line names this section, or none.
+pub fn is_wanted(section: &str) -> bool {
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
+    named.is_empty() || named.iter().any(|name| name == section)
+}
+
+pub fn scratch(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+}
+
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+    cargo
+}
+
+/// Builds `mmtk-runtime` with or without the tracer's calls, and keeps a copy.
+pub fn mmtk_runtime(traced: bool) -> PathBuf {
+    let build = "rustc --quiet --release --package mmtk-runtime --message-format json --";
+    let cfg: &[_] = if traced { &[] } else { &["--cfg", "untraced"] };
+    let messages = stdout_of(cargo().args(build.split(' ')).args(cfg));
+    let executable = |line| {
+        Some(
+            serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
+                .as_str()?
+                .to_owned(),
+        )
+    };
+    let copy = scratch(if traced { "mmtk-traced" } else { "mmtk-untraced" });
+    std::fs::copy(messages.lines().rev().find_map(executable).unwrap(), &copy).unwrap();
+    copy
+}
+
+pub fn report() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gc-tracer"));
+    command.arg("report");
+    command
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
