@@ -18,7 +18,7 @@ const PEER: &str = r#"
 "#;
 
 pub fn compare() {
-    let (peer, path, page) = (scratch("peer"), scratch("long.log"), scratch("long.html"));
+    let (peer, path, page) = (scratch("npm"), scratch("long.log"), scratch("long.html"));
     stdout_of(
         Command::new("npm")
             .args("install --silent --no-audit --no-fund gc-log-parser --prefix".split(' '))

@@ -1,11 +1,10 @@
-//! Every speed goal, with its measured figure. The section `mmtk` needs `valgrind`.
+//! Every speed goal, with its measured figure. `allocator` and `mmtk` need Linux and valgrind.
 //!
 //! ```text
 //! cargo bench --all-features --bench goals [-- recording allocator collecting memory mmtk outputs]
 //! ```
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod allocators;
+mod instructions;
 mod outputs;
 #[path = "../programs/mod.rs"]
 mod programs;
@@ -20,7 +19,6 @@ use races::stepping::{self, Step};
 use races::timing::{self, Lap, Scope};
 use races::{Call, Company, Contestant};
 use std::alloc::System;
-use std::process::Command;
 use std::time::Instant;
 use table::{Goal::*, Timed, best_nanos, row};
 
@@ -30,11 +28,10 @@ static HEAP: TracingAllocator<System> = TracingAllocator::new(System);
 fn main() {
     let sections: &[(_, fn())] = &[
         ("recording", recording),
-        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-        ("allocator", allocators::count),
+        ("allocator", instructions::allocator),
         ("collecting", collecting),
         ("memory", memory),
-        ("mmtk", mmtk),
+        ("mmtk", instructions::mmtk),
         ("outputs", outputs::scale),
     ];
     println!("| work | measured | goal | |\n|---|---|---|---|");
@@ -139,34 +136,4 @@ fn memory() {
     };
     row("a recorder, with its handle", each(0), "bytes", AtMost(1024.0));
     row("each phase", (each(8) - each(0)) / 8.0, "bytes more", AtMost(512.0));
-}
-
-fn mmtk() {
-    let runtimes = [true, false].map(programs::mmtk_runtime);
-    for plan in ["GenImmix", "Immix"] {
-        let [traced, untraced] = runtimes.each_ref().map(|runtime| {
-            let counts = programs::scratch("callgrind.out");
-            let mut valgrind = Command::new("valgrind");
-            valgrind
-                .args(["-q", "--tool=callgrind"])
-                .arg(format!("--callgrind-out-file={}", counts.display()))
-                .arg(runtime);
-            programs::stdout_of(
-                valgrind
-                    .args(format!("--plan {plan} --mutators 1 --workers 1 --rounds 60").split(' ')),
-            );
-            let counts = std::fs::read_to_string(counts).unwrap();
-            counts
-                .lines()
-                .find_map(|line| line.strip_prefix("summary: ")?.parse::<f64>().ok())
-                .unwrap()
-        });
-        let work = format!("`mmtk-runtime --plan {plan}`, traced");
-        row(
-            &work,
-            100.0 * (traced / untraced - 1.0),
-            format!("% over {:.1} billion instructions", untraced / 1e9),
-            AtMost(1.0),
-        );
-    }
 }

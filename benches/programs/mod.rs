@@ -27,19 +27,31 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// Builds `mmtk-runtime` with or without the tracer's calls, and keeps a copy.
+/// `mmtk-runtime`, with or without the tracer's calls.
 pub fn mmtk_runtime(traced: bool) -> PathBuf {
-    let build = "rustc --quiet --release --package mmtk-runtime --message-format json --";
-    let cfg: &[_] = if traced { &[] } else { &["--cfg", "untraced"] };
-    let messages = stdout_of(cargo().args(build.split(' ')).args(cfg));
+    match traced {
+        true => build("--package mmtk-runtime", "mmtk-traced"),
+        false => build("--package mmtk-runtime -- --cfg untraced", "mmtk-untraced"),
+    }
+}
+
+/// Builds a program with these arguments to `cargo rustc`, and keeps a copy under `name`.
+pub fn build(arguments: &str, name: &str) -> PathBuf {
+    let arguments = format!("rustc --quiet --release --message-format json {arguments}");
+    let messages = stdout_of(cargo().args(arguments.split(' ')));
     let executable = |line| {
-        Some(
-            serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
-                .as_str()?
-                .to_owned(),
-        )
+        {
+            let message: serde_json::Value = serde_json::from_str(line).ok()?;
+            // A benchmark's build also makes the command.
+            Some(
+                message["executable"]
+                    .as_str()
+                    .filter(|_| message["target"]["name"] != "gc-tracer")?
+                    .to_owned(),
+            )
+        }
     };
-    let copy = scratch(if traced { "mmtk-traced" } else { "mmtk-untraced" });
+    let copy = scratch(name);
     std::fs::copy(messages.lines().rev().find_map(executable).unwrap(), &copy).unwrap();
     copy
 }

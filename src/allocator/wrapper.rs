@@ -2,6 +2,7 @@
 
 use super::thread_counts::{Flow, count, count_slowly, try_count};
 use std::alloc::{GlobalAlloc, Layout};
+use std::ptr::{self, NonNull};
 
 /// Wraps a global allocator and counts its bytes, for [`usage`](crate::allocator::usage).
 ///
@@ -34,17 +35,18 @@ impl<A: GlobalAlloc> TracingAllocator<A> {
     }
 }
 
+/// The slow path hands the block back, so that the usual one need not keep it across a call, and
+/// as `NonNull`, so that the caller need not test it again.
 #[inline]
 fn count_if_allocated(block: *mut u8, bytes: usize) -> *mut u8 {
     #[cold]
     #[inline(never)]
-    fn slowly(block: *mut u8, bytes: usize) -> *mut u8 {
-        if !block.is_null() {
-            count_slowly(Flow::Allocated, bytes);
-        }
+    fn slowly(block: NonNull<u8>, bytes: usize) -> NonNull<u8> {
+        count_slowly(Flow::Allocated, bytes);
         block
     }
-    if !block.is_null() && try_count(Flow::Allocated, bytes) { block } else { slowly(block, bytes) }
+    let Some(block) = NonNull::new(block) else { return ptr::null_mut() };
+    if try_count(Flow::Allocated, bytes) { block } else { slowly(block, bytes) }.as_ptr()
 }
 
 // SAFETY: every call goes on to `inner` unchanged, and counting neither unwinds nor allocates

@@ -98,6 +98,7 @@ impl GuestSampler {
     where
         S: IntoIterator<Item = Frame>,
     {
+        let bytes = bytes.min(u64::MAX >> 1);
         if self.countdown.passes(bytes) {
             return None;
         }

@@ -12,6 +12,7 @@ use arrayvec::ArrayVec;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::fmt;
 use std::io::{self, Write};
+use std::ptr::{self, NonNull};
 
 /// Samples that can be in use at once: 100 GiB of heap at the default interval.
 const LIVE_SAMPLES: usize = 1 << 18;
@@ -125,19 +126,16 @@ impl<A> ProfilingAllocator<A> {
 
     #[inline]
     fn offer(&self, block: *mut u8, bytes: usize) -> *mut u8 {
-        match COUNTDOWN.with(|countdown| countdown.passes(bytes as u64)) {
-            true => block,
-            false => self.sample(block, bytes),
-        }
+        let Some(block) = NonNull::new(block) else { return ptr::null_mut() };
+        let passes = COUNTDOWN.with(|countdown| countdown.passes(bytes as u64));
+        if passes { block } else { self.sample(block, bytes) }.as_ptr()
     }
 
     #[cold]
     #[inline(never)]
-    fn sample(&self, block: *mut u8, bytes: usize) -> *mut u8 {
+    fn sample(&self, block: NonNull<u8>, bytes: usize) -> NonNull<u8> {
         let interval = COUNTDOWN.with(|countdown| countdown.expire(bytes as u64, &self.switch));
-        if let (Some(interval), Some(tables), false) =
-            (interval, self.tables.get(), block.is_null())
-        {
+        if let (Some(interval), Some(tables)) = (interval, self.tables.get()) {
             let mut stack = Stack::new();
             // SAFETY: the unwinders of Unix and of 64-bit Windows, which alone this feature builds
             // for, are thread-safe. The locking variant could deadlock with a thread that prints.
@@ -145,7 +143,7 @@ impl<A> ProfilingAllocator<A> {
                 backtrace::trace_unsynchronized(|frame| stack.try_push(frame.ip().addr()).is_ok())
             };
             let site = tables.sites.allocate(&stack, Weight::of(bytes as u64, interval));
-            self.track(block, bytes, (site.0 as u64) << INTERVAL_BITS | interval);
+            self.track(block.as_ptr(), bytes, (site.0 as u64) << INTERVAL_BITS | interval);
         }
         block
     }

@@ -52,12 +52,12 @@ impl Countdown {
         Self { bytes_left: Cell::new(0), interval: Cell::new(0), random_state: Cell::new(0) }
     }
 
-    /// Whether these bytes pass without a call to [`expire`](Self::expire).
+    /// Whether these bytes pass without a call to [`expire`](Self::expire). They are under 2^63.
     #[inline]
     pub(super) fn passes(&self, bytes: u64) -> bool {
-        let (left, ran_out) = self.bytes_left.get().overflowing_sub(bytes);
-        self.bytes_left.set(left);
-        !ran_out
+        // By the sign and not the carry, which the compiler does not always keep to one instruction.
+        self.bytes_left.set(self.bytes_left.get().wrapping_sub(bytes));
+        self.bytes_left.get().cast_signed() >= 0
     }
 
     /// Forgets the current draw, so that the next allocation follows the switch.

@@ -1,7 +1,7 @@
 //! A tracer's clock, in the form that is cheapest to read.
 
 use crate::Clock;
-use crate::sync::unmodelled::Arc;
+use crate::sync::unmodelled::{Arc, LazyLock};
 use crate::values::Nanos;
 use std::time::{Duration, SystemTime};
 
@@ -34,7 +34,9 @@ impl Timebase {
         if cfg!(gc_tracer_loom) {
             return Self::from_clock(Arc::new(SteppingClock::default()));
         }
-        let clock = quanta::Clock::new();
+        // Making one asks the processor for its features, which a hypervisor answers slowly.
+        static CLOCK: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
+        let clock = CLOCK.clone();
         // quanta scales only when it has found a counter that it trusts. Its own read of that
         // counter is a function call, so we take its scale and read the counter ourselves.
         let scale = match cfg!(target_arch = "x86_64") {

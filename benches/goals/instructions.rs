@@ -1,0 +1,67 @@
+//! The goals that are counted in instructions, by valgrind.
+
+use crate::programs::{build, mmtk_runtime, scratch, stdout_of};
+use crate::table::{Goal::AtMost, row};
+use std::path::Path;
+use std::process::Command;
+
+fn count(program: &Path, arguments: &str, preload: &Path) -> f64 {
+    let counts = scratch("callgrind.out");
+    let mut valgrind = Command::new("valgrind");
+    valgrind
+        .args(["--quiet", "--tool=callgrind"])
+        .arg(format!("--callgrind-out-file={}", counts.display()));
+    stdout_of(valgrind.env("LD_PRELOAD", preload).arg(program).args(arguments.split(' ')));
+    let counts = std::fs::read_to_string(counts).unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("summary: ")?.parse().ok()).unwrap()
+}
+
+pub fn allocator() {
+    let [system, peer, tracing, sampling] = ["system", "peer", "tracing", "sampling"].map(|name| {
+        let program =
+            build(&format!("--all-features --bench allocate -- --cfg allocator=\"{name}\""), name);
+        ["inlined", "library"].map(|form| {
+            let [fewer, more] = [100_000, 200_000]
+                .map(|times| count(&program, &format!("{form} {times}"), Path::new("")));
+            ((more - fewer) / 1e5).round()
+        })
+    });
+    for (work, counts, most) in
+        [("the allocator wrapper", tracing, 10.0), ("with sampling on", sampling, 17.0)]
+    {
+        for (form, name) in ["a `Box`", "a `String` cloned in `std`"].into_iter().enumerate() {
+            let text = format!(
+                "instructions over `System`'s {}; alloc_tracker adds {}",
+                system[form],
+                peer[form] - system[form]
+            );
+            row(&format!("{work}: {name}"), counts[form] - system[form], text, AtMost(most));
+        }
+    }
+}
+
+pub fn mmtk() {
+    let (source, preload) = (
+        concat!(env!("CARGO_MANIFEST_DIR"), "/benches/goals/fixed_mmap.rs"),
+        scratch("fixed_mmap.so"),
+    );
+    stdout_of(
+        Command::new("rustc")
+            .args(["--edition=2024", "--crate-type=cdylib", "-O", source, "-o"])
+            .arg(&preload),
+    );
+    let runtimes = [true, false].map(mmtk_runtime);
+    for (plan, workload) in [("GenImmix", "phases"), ("Immix", "trees"), ("StickyImmix", "cache")] {
+        let arguments =
+            format!("--plan {plan} --workload {workload} --mutators 1 --workers 1 --rounds 20");
+        let [traced, untraced] =
+            runtimes.each_ref().map(|runtime| count(runtime, &arguments, &preload));
+        let text = format!("% over {:.1} billion instructions", untraced / 1e9);
+        row(
+            &format!("`mmtk-runtime` traced: {plan}, {workload}"),
+            100.0 * (traced / untraced - 1.0),
+            text,
+            AtMost(1.0),
+        );
+    }
+}
