@@ -19,8 +19,9 @@ use races::stepping::{self, Step};
 use races::timing::{self, Lap, Scope};
 use races::{Call, Company, Contestant};
 use std::alloc::System;
+use std::sync::LazyLock;
 use std::time::Instant;
-use table::{Goal::*, Timed, best_nanos, row};
+use table::{Goal, Goal::*, Timed, best_nanos, row};
 
 #[global_allocator]
 static HEAP: TracingAllocator<System> = TracingAllocator::new(System);
@@ -39,6 +40,12 @@ fn main() {
         .iter()
         .filter(|(name, _)| programs::is_wanted(name))
         .for_each(|(_, section)| section());
+}
+
+/// A goal in absolute time, for a machine whose floor for counting bytes is 0.29 ns, scaled to this one.
+fn scaled(time: f64) -> Goal {
+    static SCALE: LazyLock<f64> = LazyLock::new(|| best_nanos(&[&counting::RACE[1].1])[0] / 0.29);
+    AtMost((time * *SCALE * 10.0).round() / 10.0)
 }
 
 fn recording() {
@@ -87,7 +94,7 @@ fn collecting() {
     let nanos = best_nanos(&drains.each_ref().map(|run| run as Timed<'_>));
     row("a drain of 1 recorder", nanos[0], "ns", Unset);
     for (&recorders, all) in SIZES.iter().zip(&nanos).skip(1) {
-        let goal = if recorders <= 1000 { AtMost(5.0) } else { Unset };
+        let goal = if recorders <= 1000 { scaled(5.0) } else { Unset };
         row(
             &format!("a drain of {recorders}"),
             (all - nanos[0]) / (recorders - 1) as f64,
@@ -96,18 +103,18 @@ fn collecting() {
         );
     }
     let works: [(&str, Timed<'_>, _); 8] = [
-        ("a drain of 8, after a peak of 10,000", &collecting::drain_after_peak, AtMost(1000.0)),
-        ("a pause: 64 recorders, 8 phases", &collecting::pause, AtMost(2000.0)),
-        ("the same, published to a reader", &collecting::pause_with_reader, AtMost(2000.0)),
+        ("a drain of 8, after a peak of 10,000", &collecting::drain_after_peak, scaled(1000.0)),
+        ("a pause: 64 recorders, 8 phases", &collecting::pause, scaled(2000.0)),
+        ("the same, published to a reader", &collecting::pause_with_reader, scaled(2000.0)),
         ("the same, with a new step in all 576 rings", &collecting::pause_with_steps, Unset),
-        ("get and drop a recorder", &|times| collecting::get_and_drop(0, times), AtMost(100.0)),
+        ("get and drop a recorder", &|times| collecting::get_and_drop(0, times), scaled(100.0)),
         (
             "the same, with 10,000 alive",
             &|times| collecting::get_and_drop(10_000, times),
-            AtMost(100.0),
+            scaled(100.0),
         ),
-        ("one estimate", &collecting::estimate, AtMost(50.0)),
-        ("a whole snapshot", &collecting::snapshot, AtMost(1000.0)),
+        ("one estimate", &collecting::estimate, scaled(50.0)),
+        ("a whole snapshot", &collecting::snapshot, scaled(1000.0)),
     ];
     for ((work, _, goal), nanos) in works.iter().zip(best_nanos(&works.map(|(_, run, _)| run))) {
         row(work, nanos, "ns", *goal);
@@ -128,7 +135,7 @@ fn memory() {
         micros = start.elapsed().as_secs_f64() * 1e6;
         tracers
     });
-    row("a tracer, with 10,000 alive", micros / 1e4, "µs to make", AtMost(20.0));
+    row("a tracer, with 10,000 alive", micros / 1e4, "µs to make", scaled(20.0));
     row("a tracer", bytes / 1e4 / 1024.0, "KiB", AtMost(64.0));
     let each = |phases| {
         (bytes_held_by(|| Heap::new(6400, phases)) - bytes_held_by(|| Heap::new(0, phases)))

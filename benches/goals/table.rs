@@ -34,7 +34,10 @@ pub enum Goal {
 pub fn row(work: &str, figure: f64, unit: impl Display, goal: Goal) {
     let verdict = |is_met| if is_met { "met" } else { "**missed**" };
     let (goal, verdict) = match goal {
-        Goal::AtMost(most) => (format!("≤ {most}"), verdict(figure <= most)),
+        Goal::AtMost(most) => (
+            format!("≤ {}", if most < 50.0 { most } else { most.round() }),
+            verdict(figure <= most),
+        ),
         Goal::AtLeast(least) => (format!("≥ {least}"), verdict(figure >= least)),
         Goal::Unset => (String::new(), ""),
     };

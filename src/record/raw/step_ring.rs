@@ -129,7 +129,11 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
         next.bytes.store(bytes.fold(load_own(&previous.bytes), u64::wrapping_add), Relaxed);
         let (mut nanos, mut longest) = (load_own(&previous.nanos), load_own(&previous.longest));
         for step in block.map(|entry| load_own(&entry.nanos)) {
-            (nanos, longest) = (nanos.wrapping_add(step), longest.max(step));
+            nanos = nanos.wrapping_add(step);
+            if step > longest {
+                new_maximum();
+                longest = step;
+            }
         }
         next.nanos.store(nanos, Relaxed);
         next.longest.store(longest, Relaxed);
@@ -215,3 +219,8 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
         (step / BLOCK as u64 % 2) as usize
     }
 }
+
+/// A new maximum is rare, and a branch that is not taken is cheaper than a conditional move.
+#[cold]
+#[inline]
+fn new_maximum() {}
