@@ -42,6 +42,26 @@ pub use values::{
     Space, Steps, TracerId,
 };
 
+/// The manual. Its code is tested.
+#[cfg(any(doc, doctest))]
+pub mod manual {
+    #[doc = include_str!("../docs/instrumenting.md")]
+    pub mod instrumenting {}
+    #[doc = include_str!("../docs/loom.md")]
+    pub mod loom {}
+    #[cfg(all(feature = "profile", feature = "prometheus", feature = "timeline"))]
+    #[doc = include_str!("../docs/production.md")]
+    pub mod production {}
+    #[doc = include_str!("../docs/report.md")]
+    pub mod report {}
+    #[doc = include_str!("../docs/estimators.md")]
+    pub mod estimators {}
+    #[doc = include_str!("../docs/log-format.md")]
+    pub mod log_format {}
+    #[doc = include_str!("../docs/memory-model.md")]
+    pub mod memory_model {}
+}
+
 /// Parts that the package `loom_tests` models directly.
 #[cfg(gc_tracer_models)]
 #[doc(hidden)]

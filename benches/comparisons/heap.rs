@@ -71,8 +71,12 @@ fn measure(arguments: &str) -> Point {
     }
 }
 
-/// Between the two nearest points, on logarithmic axes. `None` outside the curve.
+/// Between the two nearest points, on logarithmic axes. Below the curve, its first point stands
+/// in, which favours it. Above the curve, `None`.
 fn time_at(curve: &[Point], mebibytes: f64) -> Option<f64> {
+    if mebibytes < curve[0].mean_mebibytes {
+        return Some(curve[0].paused_ms);
+    }
     let pair = curve
         .windows(2)
         .find(|pair| (pair[0].mean_mebibytes..pair[1].mean_mebibytes).contains(&mebibytes))?;

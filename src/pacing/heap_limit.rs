@@ -68,12 +68,7 @@ impl HeapPolicy {
     /// Without data, either rule gives four times the live bytes.
     pub fn next_limit(&self, estimates: &Estimates, live_bytes: u64, pending_bytes: u64) -> u64 {
         let live = live_bytes as f64;
-        // The higher of the two, so that neither a lull nor a slow mean starves the heap.
-        let rates = [
-            estimates.allocation_rate(),
-            estimates.allocation_forecast().map(|forecast| forecast.expected),
-        ];
-        let rate = rates.into_iter().flatten().map(Rate::bytes_per_ms).reduce(f64::max);
+        let rate = estimates.allocation_forecast().map(|forecast| forecast.expected.bytes_per_ms());
         let with_speed = |speed: Option<Rate>| {
             rate.zip(speed.map(Rate::bytes_per_ms).filter(|&speed| speed > 0.0))
         };

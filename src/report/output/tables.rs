@@ -32,8 +32,9 @@ impl Table {
 
 pub(super) fn headline(heap: &Heap) -> String {
     format!(
-        "{} collections ({} young, {} full) in {}, mutator utilization {}",
+        "{} collection{} ({} young, {} full) in {}, mutator utilization {}",
         heap.collections,
+        if heap.collections == 1 { "" } else { "s" },
         heap.young_collections,
         heap.full_collections,
         time(heap.end_ms - heap.start_ms),
