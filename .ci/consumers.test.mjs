@@ -43,6 +43,7 @@ test("pprof ranks native call sites, and finds the leak", () => {
   const [leak, bytes] = top("leak.pb.gz", "inuse_space")[0];
   assert.equal(leak, "leak::remember_session");
   near(bytes, 2e8, 0.26);
+  assert.match(top("lines.pb.gz", "inuse_space")[0][0], /remember_session$/);
   const raw = execFileSync("go", ["tool", "pprof", "-raw", "leak.pb.gz"]).toString();
   assert.match(raw, /\/leak [0-9a-f]{16,}/, "the program's build id");
 });

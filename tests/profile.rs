@@ -243,3 +243,19 @@ fn a_forked_child_samples() {
         gc_tracer::allocator::usage().allocated_bytes - before == 100_000
     });
 }
+
+#[test]
+fn writing_a_profile_is_not_in_the_next_one() {
+    #[inline(never)]
+    fn writes() {
+        HEAP.write_profile(io::sink()).unwrap();
+    }
+    HEAP.start_sampling(8192);
+    (0..100).for_each(|_| drop(keeps()));
+    writes();
+    let names = Profile::read(|out| HEAP.write_profile(out)).strings;
+    assert!(
+        names.contains(&"profile::keeps".to_owned())
+            && !names.iter().any(|name| name.ends_with("::writes"))
+    );
+}

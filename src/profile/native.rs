@@ -82,13 +82,14 @@ impl<A> ProfilingAllocator<A> {
         self.switch.stop();
     }
 
-    /// Writes all samples so far as gzipped pprof, while the program runs on.
+    /// Writes all samples so far as gzipped pprof, while the program runs on. Looking up the names
+    /// takes some tens of megabytes, which it frees again.
     ///
     /// # Errors
     /// Those of `out`.
     pub fn write_profile(&self, out: impl Write) -> io::Result<()> {
         let tables = self.tables();
-        // Copied first, so that the profile does not show the work of making it.
+        let _unsampled = Unsampled::new();
         let samples: Vec<_> = tables.sites.values().collect();
         let mut profile = ProfileBuilder::new(self.switch.period(), tables.sites.created);
         add_mappings(&mut profile);
@@ -170,6 +171,22 @@ impl<A> ProfilingAllocator<A> {
         let fewer = |count: u8| count.checked_sub(1).filter(|_| count < u8::MAX);
         let _ = self.suspects(block).fetch_update(Relaxed, Relaxed, fewer);
         Some(sample)
+    }
+}
+
+/// Keeps the work of writing a profile out of the next one.
+struct Unsampled;
+
+impl Unsampled {
+    fn new() -> Self {
+        COUNTDOWN.with(Countdown::suspend);
+        Self
+    }
+}
+
+impl Drop for Unsampled {
+    fn drop(&mut self) {
+        COUNTDOWN.with(Countdown::reset);
     }
 }
 

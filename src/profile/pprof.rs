@@ -61,7 +61,7 @@ struct Mapping {
     #[prost(uint64, tag = "4")]
     file_offset: u64,
     #[prost(uint64, tag = "5")]
-    file: u64,
+    pub(super) file: u64,
     #[prost(uint64, tag = "6")]
     build_id: u64,
     #[prost(bool, tag = "7")]
@@ -95,14 +95,14 @@ struct Function {
     #[prost(uint64, tag = "2")]
     name: u64,
     #[prost(uint64, tag = "4")]
-    file: u64,
+    pub(super) file: u64,
 }
 
 /// A place in a program's source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub(super) function: Box<str>,
-    file: Box<str>,
+    pub(super) file: Box<str>,
     line: u32,
 }
 

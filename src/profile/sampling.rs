@@ -60,6 +60,11 @@ impl Countdown {
         self.bytes_left.get().cast_signed() >= 0
     }
 
+    /// Takes no sample until [`reset`](Self::reset).
+    pub(super) fn suspend(&self) {
+        self.bytes_left.set(u64::MAX >> 1);
+    }
+
     /// Forgets the current draw, so that the next allocation follows the switch.
     pub(super) fn reset(&self) {
         self.bytes_left.set(0);

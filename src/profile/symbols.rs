@@ -42,7 +42,9 @@ impl Symbols {
             let call = (return_address as u64).saturating_sub(1);
             if !locations.is_empty() || frames.is_empty() {
                 locations.push(*location.get_or_insert_with(|| profile.location(call, frames)));
-            } else if let Some(own) = frames.iter().position(|frame| !is_plumbing(&frame.function))
+            } else if let Some(own) = frames
+                .iter()
+                .position(|frame| !is_plumbing(&frame.function) && !is_in_plumbing(&frame.file))
             {
                 locations.push(profile.location(call, &frames[own..]));
             }
@@ -82,4 +84,26 @@ fn is_plumbing(function: &str) -> bool {
     // A closure can be inlined into the shim that calls it.
     PREFIXES.iter().any(|prefix| owner.starts_with(prefix))
         && !owner.starts_with("core::ops::function")
+}
+
+/// The same by file, since with `debug = "line-tables-only"` a name has no path.
+fn is_in_plumbing(file: &str) -> bool {
+    const PARTS: &[&str] = &[
+        "/backtrace-0.",
+        "/hashbrown-0.",
+        "/library/alloc/",
+        "/library/core/",
+        "/library/std/src/collections/",
+        "/library/std/src/thread/local.rs",
+        "/src/profile/native.rs",
+    ];
+    let file = file.replace('\\', "/");
+    PARTS.iter().any(|part| file.contains(part)) && !file.ends_with("/ops/function.rs")
+}
+
+/// The symbolizer's cache is tens of megabytes, and would look like a leak.
+impl Drop for Symbols {
+    fn drop(&mut self) {
+        backtrace::clear_symbol_cache();
+    }
 }
