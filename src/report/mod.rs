@@ -91,6 +91,11 @@ fn report(mut options: Options) -> Result<()> {
         let whole = if left_out > 0 { "whole " } else { "" };
         bail!("found no {whole}GC lines. {HOW_TO_MAKE_A_LOG}");
     }
+    for heap in heaps.iter().filter(|_| options.csv).map(|heap| &heap.statistics) {
+        heap.warnings()
+            .iter()
+            .for_each(|warning| input::warn(format_args!("heap {}: {warning}", heap.name)));
+    }
     if options.csv && options.html.is_none() {
         return out.flush().context(UNWRITTEN);
     }

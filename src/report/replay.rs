@@ -27,7 +27,6 @@ pub(super) struct Replay {
     pub statistics: Statistics,
     pub latest: Estimators,
     pub whole: WholeRun,
-    first_sequence: u64,
     /// The last collection whose interval the estimators have had.
     sequence: u64,
     /// The previous line's time, and its object bytes afterwards.
@@ -47,25 +46,15 @@ impl Replay {
             statistics,
             latest: Estimators::for_replay(history, forecasts),
             whole: WholeRun::new(),
-            first_sequence: first.record.sequence,
             sequence: 0,
             previous: None,
             waiting: Vec::new(),
         }
     }
 
-    /// Whether the line is of a new heap that has this one's name.
-    pub(super) fn is_restarted_by(&self, entry: &Entry<'_>) -> bool {
-        let (time, latest) = (entry.record.end, self.previous.unwrap_or_default().0);
-        match entry.form {
-            Form::NodeShort | Form::NodeNameValue => time < latest,
-            // Our hosts print after the pause, so two threads' lines can swap.
-            Form::OurShort => time < latest / 2,
-            Form::OurNameValue => {
-                entry.record.sequence == self.first_sequence
-                    || time < latest / 2 && entry.record.sequence <= self.sequence
-            }
-        }
+    /// Whether the collection of this number may still come.
+    pub(super) fn lacks(&self, sequence: u64) -> bool {
+        sequence > self.sequence && self.waiting.iter().all(|record| record.sequence != sequence)
     }
 
     pub(super) fn add(&mut self, entry: Entry<'_>, emit: &mut impl Emit) -> Result<()> {
@@ -88,7 +77,7 @@ impl Replay {
 
     fn add_in_sequence(&mut self, record: &mut Collection, emit: &mut impl Emit) -> Result<()> {
         if self.waiting.is_empty() && record.sequence <= self.sequence.saturating_add(1) {
-            self.sequence = self.sequence.max(record.sequence);
+            self.sequence = record.sequence;
             self.close_interval(record);
             return self.finish(record, true, emit);
         }

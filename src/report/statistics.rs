@@ -7,6 +7,8 @@ use crate::values::{Collection, Kind, Nanos, Rate, Tally};
 use foldhash::HashMap;
 
 const LONGEST_KEPT: usize = 5;
+/// Two threads that print one heap's lines do not swap them by more.
+const SWAP: Nanos = Nanos(100_000_000);
 
 /// One collection on the plots.
 pub(super) struct Point {
@@ -58,6 +60,12 @@ pub(super) struct Statistics {
     /// The stretch of the heap's life that the log covers.
     pub start: Nanos,
     pub end: Nanos,
+    pub repeated_lines: u64,
+    goes_back: bool,
+    /// The lowest and the highest.
+    sequences: [u64; 2],
+    paused_in_intervals: Nanos,
+    pub time_to_safepoint: Option<Nanos>,
     pub groups: HashMap<(Kind, &'static str), Group>,
     pub pauses: Vec<Pause>,
     /// Whether some collection had more pauses than its line describes.
@@ -78,6 +86,11 @@ impl Statistics {
             form,
             start: Nanos(u64::MAX),
             end: Nanos::ZERO,
+            repeated_lines: 0,
+            goes_back: false,
+            sequences: [u64::MAX, 0],
+            paused_in_intervals: Nanos::ZERO,
+            time_to_safepoint: None,
             groups: HashMap::default(),
             pauses: Vec::new(),
             has_estimated_pauses: false,
@@ -91,11 +104,14 @@ impl Statistics {
 
     pub(super) fn add(&mut self, record: &Collection, estimates: &Estimates) {
         let interval = Nanos::from(record.mutator_time) + record.paused_in_interval.into();
-        if self.pauses.is_empty() || self.form == Form::OurNameValue {
-            self.start = self
-                .start
-                .min(Nanos::from(record.last_pause_end) - interval)
-                .min(record.start.into());
+        self.start =
+            self.start.min(Nanos::from(record.last_pause_end) - interval).min(record.start.into());
+        self.goes_back |= self.form == Form::OurShort && Nanos::from(record.end) + SWAP < self.end;
+        self.sequences =
+            [self.sequences[0].min(record.sequence), self.sequences[1].max(record.sequence)];
+        self.paused_in_intervals += record.paused_in_interval.into();
+        if let Some(wait) = record.time_to_safepoint {
+            *self.time_to_safepoint.get_or_insert_default() += wait.into();
         }
         self.end = self.end.max(record.end.into());
         let group = self.groups.entry((record.kind, record.reason)).or_default();
@@ -128,6 +144,27 @@ impl Statistics {
         for &(name, time) in scopes {
             self.phases.entry(name).or_default().time += time;
         }
+    }
+
+    /// What a reader must know to trust the figures.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let (collections, paused) = self
+            .groups
+            .values()
+            .fold((0, Nanos::ZERO), |sum, group| (sum.0 + group.collections, sum.1 + group.paused));
+        let missing =
+            self.sequences[1].saturating_sub(self.sequences[0]).saturating_sub(collections - 1);
+        // Each line rounds both to a microsecond.
+        let unowned = self.paused_in_intervals - paused;
+        let warnings = [
+            (missing > 0).then(|| format!("collections missing from the log: {missing}")),
+            (self.repeated_lines > 0).then(|| format!("repeated lines skipped: {}", self.repeated_lines)),
+            (unowned.0 / 1000 > collections).then(|| {
+                format!("{:.3} ms of pauses belong to no collection in the log, and count only in the mean utilization", unowned.0 as f64 / 1e6)
+            }),
+            self.goes_back.then(|| "its time goes back: the files are not oldest first, or two processes have this name".to_owned()),
+        ];
+        warnings.into_iter().flatten().collect()
     }
 
     fn add_pauses(&mut self, record: &Collection) {

@@ -1,5 +1,6 @@
 //! The figures of a whole log. This is what `--json` prints, so a field keeps its name and meaning.
 
+use super::parse::Form;
 use super::pauses::{self, Pause};
 use super::replay::Replay;
 use super::statistics::{Point, Statistics};
@@ -18,6 +19,7 @@ pub(super) struct Summary {
 pub(super) struct Heap {
     pub heap: String,
     pub format: &'static str,
+    pub warnings: Vec<String>,
     pub start_ms: f64,
     pub end_ms: f64,
     pub collections: u64,
@@ -27,6 +29,7 @@ pub(super) struct Heap {
     pub pauses: Pauses,
     pub young_pauses: Pauses,
     pub full_pauses: Pauses,
+    pub time_to_safepoint_ms: Option<f64>,
     pub some_pauses_are_estimated: bool,
     pub longest_pauses: Vec<LongPause>,
     pub phases: Vec<Phase>,
@@ -130,14 +133,19 @@ impl Heap {
         let trend = &statistics.trend;
         Self {
             format: statistics.form.name(),
+            warnings: statistics.warnings(),
+            time_to_safepoint_ms: statistics.time_to_safepoint.map(in_ms),
             start_ms: in_ms(statistics.start),
             end_ms: in_ms(statistics.end),
             collections: young_collections + full_collections,
             young_collections,
             full_collections,
             reasons,
-            mutator_utilization: (span > Nanos::ZERO)
-                .then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
+            mutator_utilization: match statistics.form {
+                // Only these lines account for all of their time, abandoned pauses included.
+                Form::OurNameValue => whole.estimates().mutator_utilization(),
+                _ => (span > Nanos::ZERO).then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
+            },
             pauses,
             young_pauses,
             full_pauses,
@@ -241,6 +249,14 @@ fn phases(statistics: &Statistics) -> Vec<Phase> {
 /// 1, 2 and 5 times each power of ten, from 1 ms to 500 s or the length of the log.
 fn windows(in_order: &[Pause], span: Nanos) -> Vec<Window> {
     let lengths = (0..6).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
+    // A piece that stands for several pauses is one solid block here, which only a long window hides.
+    let coarsest = in_order
+        .iter()
+        .filter(|pause| pause.count > 1)
+        .map(|pause| pause.length)
+        .max()
+        .unwrap_or_default();
+    let lengths = lengths.filter(|window_ms| window_ms * 1_000_000 / 50 >= coarsest.0);
     let window = |window_ms| {
         let window = Some(Nanos(window_ms * 1_000_000)).filter(|&window| window <= span)?;
         Some(Window { window_ms, utilization: pauses::minimum_utilization(in_order, window) })

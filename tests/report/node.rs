@@ -122,5 +122,11 @@ fn the_lines_that_node_repeats_when_out_of_memory_count_once() {
         "\n<--- Last few GCs --->\n\nms (average mu = 0.1)\n{last_two}\n<--- JS stacktrace --->\n"
     );
     assert_eq!(rows(format!("{NODE_VERSIONS_SHORT}{crash}")), rows(NODE_VERSIONS_SHORT));
-    assert_eq!(rows(crash).len(), 2);
+    assert_eq!(rows(&crash).len(), 2);
+    // Another process prints meanwhile, and then one of the same name starts.
+    let (before, after) = NODE_20.split_at(NODE_20[..5000].rfind('\n').unwrap() + 1);
+    let log = format!(
+        "{before}{NODE_VERSIONS_SHORT}<--- Last few GCs --->\n{last_two}{after}{NODE_VERSIONS_SHORT}"
+    );
+    assert_eq!(rows(log).len(), 24 + 2 * 12);
 }

@@ -45,6 +45,7 @@ fn live_run(seed: u64, history: usize) -> Vec<(Collection, Estimates)> {
             .finish_sweeping(Outcome::full())
             .map(|record| (record, rig.tracer.estimates().clone())),
     );
+    seen.push((rig.collect(1, Outcome::full()), rig.tracer.estimates().clone()));
     seen
 }
 
@@ -195,4 +196,75 @@ fn a_cycle_of_many_pauses_counts_each() {
         .map(|name| heap["pauses"][name].as_f64().unwrap());
     assert_eq!(figures, [1001.0, 1006.0, 1.0, 2.0, 5.0]);
     assert_eq!(heap["some_pauses_are_estimated"], true);
+    let windows = heap["minimum_utilization"].as_array().unwrap();
+    assert!(
+        !windows.is_empty()
+            && windows
+                .iter()
+                .all(|window| (window["utilization"].as_f64().unwrap() - 0.9).abs() < 0.03)
+    );
+}
+
+/// Collections of 2 ms every 10 ms, or as often as `period` says, with a date that follows the clock.
+fn steady_lines(born_ms: u32, period: u32, between: fn(&mut Rig)) -> Vec<String> {
+    struct Dated(ManualClock, u32);
+    impl Clock for Dated {
+        fn now(&self) -> std::time::Duration {
+            self.0.now()
+        }
+        fn wall_clock(&self) -> std::time::SystemTime {
+            std::time::UNIX_EPOCH + ms(self.1) + self.now()
+        }
+    }
+    let mut rig = Rig::new();
+    rig.tracer = Tracer::builder().clock(Dated(rig.clock.clone(), born_ms)).build();
+    let line = |_| {
+        rig.wait(period - 2);
+        between(&mut rig);
+        format!(
+            "[1:1]{}\n",
+            rig.collect(2, Outcome::young())
+                .name_value_line()
+                .to_string()
+                .split_once(']')
+                .unwrap()
+                .1
+        )
+    };
+    (0..30).map(line).collect()
+}
+
+#[test]
+fn gaps_overlaps_and_abandoned_pauses_are_named_and_leave_the_utilization_right() {
+    let abandon = |rig: &mut Rig| {
+        rig.tracer.begin_pause();
+        rig.wait(10);
+        rig.tracer.abandon_pause();
+    };
+    let lines = steady_lines(0, 10, |_| ());
+    for (log, collections, utilization, warning) in [
+        ([&lines[..5], &lines[25..]].concat(), 10, 0.8, "collections missing from the log: 20"),
+        ([&lines[..20], &lines[10..]].concat(), 30, 0.8, "repeated lines skipped: 10"),
+        (steady_lines(0, 10, abandon), 30, 0.4, "300.000 ms of pauses belong to no collection"),
+    ] {
+        let heaps = heaps(log.concat());
+        assert_eq!(
+            (heaps.len(), &heaps[0]["collections"], &heaps[0]["mutator_utilization"]),
+            (1, &json!(collections), &json!(utilization))
+        );
+        assert!(heaps[0]["warnings"][0].as_str().unwrap().starts_with(warning));
+        assert!(crate::run(&["--csv"], log.concat()).errors.contains(warning));
+    }
+}
+
+#[test]
+fn replicas_with_one_name_are_kept_apart() {
+    let (first, second) = (steady_lines(0, 10, |_| ()), steady_lines(3, 8, |_| ()));
+    let log: String =
+        first.iter().zip(&second).map(|(a, b)| format!("web-1 | {a}web-2 | {b}")).collect();
+    let figures: Vec<_> = heaps(log)
+        .iter()
+        .map(|heap| json!([heap["collections"], heap["mutator_utilization"], heap["warnings"]]))
+        .collect();
+    assert_eq!(figures, [json!([30, 0.8, []]), json!([30, 0.75, []])]);
 }

@@ -127,3 +127,11 @@ fn bad_input_gets_an_error_that_says_what_to_do() {
         );
     }
 }
+
+#[test]
+fn a_stray_pair_on_one_line_does_not_cost_the_others() {
+    assert_eq!(
+        clean(&["--csv"], NODE_20.replacen('\n', " status=200\n", 1)),
+        clean(&["--csv"], NODE_20)
+    );
+}

@@ -13,7 +13,7 @@ enum Cell<'a> {
     Decimal(Option<f64>),
 }
 
-const COLUMNS: usize = 29;
+const COLUMNS: usize = 30;
 
 fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
     use Cell::*;
@@ -31,6 +31,7 @@ fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
         ("collector_reason", Text(record.collector_reason)),
         ("pause_ms", Time(Some(record.pause))),
         ("pauses", Count(Some(record.pauses))),
+        ("time_to_safepoint_ms", Time(record.time_to_safepoint)),
         ("mutator_ms", Time(has_interval.then_some(record.mutator_time))),
         ("allocated_bytes", Count(has_interval.then(|| record.allocated.total()))),
         ("bytes_before", Count(record.before.object_bytes)),

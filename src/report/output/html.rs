@@ -42,6 +42,7 @@ fn section(heap: &Heap) -> Result<Markup> {
         section {
             h2 { "Heap " (heap.heap) " " small { (heap.format) } }
             p { (tables::headline(heap)) }
+            @for warning in &heap.warnings { p.warning { "Warning: " (warning) } }
             div.plots {
                 @for plot in plots::of(heap) {
                     figure {

@@ -76,8 +76,14 @@ fn pauses(heap: &Heap) -> Table {
     let kinds = [("all", &heap.pauses), ("young", &heap.young_pauses), ("full", &heap.full_pauses)];
     let note =
         "where a cycle has over two pauses, those that its line does not give count as equal";
+    let waiting = heap
+        .time_to_safepoint_ms
+        .map(|wait| format!("{} of the total was time to safepoint", time(wait)));
     Table {
-        note: heap.some_pauses_are_estimated.then(|| note.to_owned()),
+        note: waiting
+            .into_iter()
+            .chain(heap.some_pauses_are_estimated.then(|| note.to_owned()))
+            .reduce(|a, b| format!("{a}; {b}")),
         ..Table::new(
             ["Pauses", "count", "total", "median", "90%", "99%", "99.9%", "longest"],
             kinds.map(row),
@@ -125,7 +131,10 @@ fn rates(heap: &Heap) -> Table {
 }
 
 fn windows(heap: &Heap) -> Table {
-    let powers_of_ten = heap.minimum_utilization.iter().step_by(3);
+    let powers_of_ten = heap
+        .minimum_utilization
+        .iter()
+        .filter(|row| 10_u64.pow(row.window_ms.ilog10()) == row.window_ms);
     let rows =
         powers_of_ten.map(|row| [format!("in any {} ms", row.window_ms), share(row.utilization)]);
     Table::new(["Minimum mutator utilization", ""], rows)

@@ -8,6 +8,7 @@ pub(in crate::report) fn write(out: &mut impl Write, summary: &Summary) -> io::R
     for (place, heap) in summary.heaps.iter().enumerate() {
         let gap = if place == 0 { "" } else { "\n\n" };
         writeln!(out, "{gap}Heap {} ({})\n{}", heap.heap, heap.format, tables::headline(heap))?;
+        heap.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {warning}"))?;
         tables::tables(heap).try_for_each(|table| write_table(out, &table))?;
     }
     tables::left_out(summary.lines_left_out).map_or(Ok(()), |text| writeln!(out, "\n{text}"))

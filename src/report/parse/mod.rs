@@ -10,7 +10,7 @@ use crate::values::{Collection, Kind, Nanos, TracerId};
 use aho_corasick::AhoCorasick;
 use anyhow::Result;
 use fields::{Dictionary, Names};
-use foldhash::HashSet;
+use foldhash::HashMap;
 use prefix::{Prefix, Prefixes};
 use std::borrow::Cow;
 use std::fmt;
@@ -91,9 +91,11 @@ const MARKS: [&str; 6] = [
 ];
 const NAME_VALUE_START: &str = "pause=";
 const JSON_START: &str = "GC: {";
-/// When Node runs out of memory, it prints its latest lines again between these.
+/// When Node runs out of memory, it prints its latest few lines again after this.
 const REPEAT_START: &[u8] = b"<--- Last few GCs --->";
-const REPEAT_ENDS: [&[u8]; 2] = [b"<--- JS stacktrace --->", b"FATAL ERROR"];
+const MOST_REPEATED: usize = 8;
+/// It reads the clock anew for the copy that it keeps.
+const REPEAT_SKEW: Duration = Duration::from_millis(1);
 
 pub(super) fn has_prefix(line: &[u8]) -> bool {
     Prefixes::new().find(&unwrapped(line)).is_some()
@@ -106,8 +108,10 @@ pub(super) struct LineReader {
     our_keys: Dictionary<ours::Key>,
     node: node::Reader,
     record: Collection,
-    sources: HashSet<String>,
-    is_repeating: bool,
+    /// Each with the times of its latest lines.
+    sources: HashMap<String, [Duration; MOST_REPEATED]>,
+    /// How many more lines may be repeats.
+    repeats_left: usize,
 }
 
 impl LineReader {
@@ -119,8 +123,8 @@ impl LineReader {
             our_keys: Dictionary::new(ours::Key::of),
             node: node::Reader::new(),
             record: Collection::blank(TracerId(0), Kind::Young),
-            sources: HashSet::default(),
-            is_repeating: false,
+            sources: HashMap::default(),
+            repeats_left: 0,
         }
     }
 
@@ -131,6 +135,7 @@ impl LineReader {
         found: &mut impl FnMut(Parsed<Entry<'_>>) -> Result<()>,
     ) -> Result<()> {
         let line = unwrapped(line);
+        self.repeats_left = self.repeats_left.saturating_sub(1);
         let mut next = self.prefixes.find(&line);
         if next.is_none() && self.is_remnant(&line) {
             return found(Err(Damage::Cut));
@@ -140,7 +145,10 @@ impl LineReader {
             next = self.prefixes.find(after);
             let body = next.as_ref().map_or(after, |next| next.before);
             let (is_ended, body) = (body.ends_with(b"\n"), body.trim_ascii_end());
-            if self.is_repeating && self.sources.contains(source) {
+            let has_time = |times: &[Duration; MOST_REPEATED]| {
+                times.iter().any(|seen| seen.abs_diff(time) <= REPEAT_SKEW)
+            };
+            if self.repeats_left > 0 && self.sources.get(source).is_some_and(has_time) {
                 continue;
             }
             // V8 prints the prefix and the rest apart, so this could be either thread's rest.
@@ -151,9 +159,7 @@ impl LineReader {
             };
             match parsed {
                 Ok(Some(form)) => {
-                    if !self.is_repeating && !self.sources.contains(source) {
-                        self.sources.insert(source.to_owned());
-                    }
+                    self.remember(source, time);
                     let scopes = if form == Form::NodeNameValue { self.node.scopes() } else { &[] };
                     found(Ok(Entry { source, form, record: &mut self.record, scopes }))?;
                 }
@@ -200,13 +206,22 @@ impl LineReader {
         }
     }
 
-    /// Whether a line with no prefix is what is left of a GC line.
+    fn remember(&mut self, source: &str, time: Duration) {
+        match self.sources.get_mut(source) {
+            Some(times) => {
+                times.copy_within(1.., 0);
+                times[MOST_REPEATED - 1] = time;
+            }
+            // Lines that stand only among the repeats must not hide each other.
+            None if self.repeats_left > 0 => {}
+            None => drop(self.sources.insert(source.to_owned(), [time; MOST_REPEATED])),
+        }
+    }
+
+    /// Whether a line with no prefix is what is left of a GC line. Node cuts the first repeat.
     fn is_remnant(&mut self, line: &[u8]) -> bool {
         if line.trim_ascii_end().ends_with(REPEAT_START) {
-            self.is_repeating = true;
-        } else if self.is_repeating {
-            self.is_repeating =
-                !REPEAT_ENDS.iter().any(|end| memchr::memmem::find(line, end).is_some());
+            self.repeats_left = MOST_REPEATED + 2;
         }
         let stops_in_prefix = || {
             let rest =
@@ -214,9 +229,9 @@ impl LineReader {
             let starts_like = |source: &String| {
                 format!("{source}]").starts_with(rest.split(' ').next().unwrap_or(""))
             };
-            line.contains(&b'[') && rest.contains(':') && self.sources.iter().any(starts_like)
+            line.contains(&b'[') && rest.contains(':') && self.sources.keys().any(starts_like)
         };
-        !self.is_repeating
+        self.repeats_left == 0
             && (self.marks.is_match(line) || !line.ends_with(b"\n") && stops_in_prefix())
     }
 }

@@ -136,7 +136,10 @@ impl Reader {
         if pairs < *most || !(is_ended || pairs == *most || ends_as_usual) {
             return Err(Damage::Cut);
         }
-        *most = pairs;
+        // Not after stray pairs, or every later line would look cut.
+        if ends_as_usual {
+            *most = pairs;
+        }
         Ok(())
     }
 
