@@ -1,4 +1,5 @@
-#![doc = include_str!("../README.md")]
+#![doc = concat!(include_str!("manual_links.md"), include_str!("../README.md"))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(not(gc_tracer_models), warn(missing_debug_implementations))]
 
 mod clock;
@@ -42,25 +43,8 @@ pub use values::{
     Space, Steps, TracerId,
 };
 
-/// The manual. Its code is tested.
 #[cfg(any(doc, doctest))]
-pub mod manual {
-    #[doc = include_str!("../docs/instrumenting.md")]
-    pub mod instrumenting {}
-    #[doc = include_str!("../docs/loom.md")]
-    pub mod loom {}
-    #[cfg(all(feature = "profile", feature = "prometheus", feature = "timeline"))]
-    #[doc = include_str!("../docs/production.md")]
-    pub mod production {}
-    #[doc = include_str!("../docs/report.md")]
-    pub mod report {}
-    #[doc = include_str!("../docs/estimators.md")]
-    pub mod estimators {}
-    #[doc = include_str!("../docs/log-format.md")]
-    pub mod log_format {}
-    #[doc = include_str!("../docs/memory-model.md")]
-    pub mod memory_model {}
-}
+pub mod manual;
 
 /// Parts that the package `loom_tests` models directly.
 #[cfg(gc_tracer_models)]

@@ -69,3 +69,17 @@ fn memory_follows_the_peak_and_is_all_returned() {
     drop((tracer, recorders));
     assert_eq!(live_bytes(), at_start);
 }
+
+/// loom's threads have 32 KiB, and a user's model needs some of that. An overflow aborts the test.
+#[test]
+fn a_tracer_runs_on_a_small_stack() {
+    let run = || {
+        let mut tracer = Tracer::new();
+        tracer.recorder().allocated(Space::Young, 64);
+        tracer.begin_pause();
+        tracer.end_pause(Outcome::young()).map(|collection| collection.allocated.total())
+    };
+    drop(Tracer::new());
+    let thread = std::thread::Builder::new().stack_size(28 << 10).spawn(run).unwrap();
+    assert_eq!(thread.join().unwrap(), Some(64));
+}

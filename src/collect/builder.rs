@@ -135,6 +135,9 @@ impl fmt::Display for PhaseError {
                 "a log line cannot carry the phase name {name:?}: \
                  use 1 to {LONGEST_PHASE_NAME} ASCII letters, digits, `_` or `.`"
             ),
+            Self::ReservedName(PhaseTable::MARKING_NAME) => {
+                f.write_str("every tracer has the phase \"marking\": use `Phase::MARKING`")
+            }
             Self::ReservedName(name) => write!(
                 f,
                 "the log line already uses {name:?}: choose another phase name, which does not \

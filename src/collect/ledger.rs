@@ -21,13 +21,16 @@ pub(super) trait Outlet {
 
 struct OpenPause {
     start: Nanos,
-    stopped: Option<Nanos>,
+    /// Summed apart from the time, which an absurd jump of the clock leaves saturated.
+    length: Nanos,
+    time_to_safepoint: Option<Nanos>,
     /// Begins inside it that have not ended yet.
     nested: u64,
 }
 
+/// Its large parts are boxed, since a debug build copies them and loom's stacks have 32 KiB.
 pub(super) struct Ledger {
-    pub lifetime: Lifetime,
+    pub lifetime: Box<Lifetime>,
     pub estimators: Estimators,
     pub histogram: PauseHistogram,
     id: TracerId,
@@ -42,13 +45,13 @@ pub(super) struct Ledger {
     cycle_pauses: Pauses,
     sequence: u64,
     /// By kind: a collection past its last pause that waits for its final sizes.
-    sweeping: Box<[Option<Collection>; Kind::ALL.len()]>,
+    sweeping: Box<[Option<Collection>]>,
 }
 
 impl Ledger {
     pub(super) fn new(id: TracerId, phases: &PhaseTable, history: usize, reentrant: bool) -> Self {
         Self {
-            lifetime: bytemuck::Zeroable::zeroed(),
+            lifetime: bytemuck::zeroed_box(),
             estimators: Estimators::new(history, phases.ids, phases.slots.len()),
             histogram: PauseHistogram::new(),
             id,
@@ -60,7 +63,7 @@ impl Ledger {
             pause: None,
             cycle_pauses: Pauses::default(),
             sequence: 0,
-            sweeping: Box::default(),
+            sweeping: vec![None; Kind::ALL.len()].into(),
         }
     }
 
@@ -71,10 +74,11 @@ impl Ledger {
     /// Ends a drain, whose steps came through [`Sink`]. Every boundary below follows one.
     pub(super) fn advance(&mut self, elapsed: Nanos, allocated: Allocated) {
         self.lifetime.elapsed += elapsed;
-        self.lifetime.allocated.merge(allocated);
+        self.lifetime.add_allocated(allocated);
         self.unsampled.allocated.merge(allocated);
-        if !self.is_paused() {
-            self.unsampled.mutator += elapsed;
+        match &mut self.pause {
+            Some(pause) => pause.length += elapsed,
+            None => self.unsampled.mutator += elapsed,
         }
         self.accounts.end_drain(elapsed);
         self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
@@ -88,25 +92,29 @@ impl Ledger {
     }
 
     pub(super) fn begin_pause(&mut self) {
-        let now = self.lifetime.elapsed;
         match &mut self.pause {
             Some(outer) if self.reentrant => return outer.nested += 1,
             Some(missed) => {
                 // Nobody knows when it really ended, so it counts as never begun.
-                self.unsampled.mutator += now - missed.start;
+                self.unsampled.mutator += missed.length;
                 self.anomaly(Anomaly::MissedEnd, 1);
             }
             None => {}
         }
         self.take_sample();
-        self.pause = Some(OpenPause { start: now, stopped: None, nested: 0 });
+        self.pause = Some(OpenPause {
+            start: self.lifetime.elapsed,
+            length: Nanos::ZERO,
+            time_to_safepoint: None,
+            nested: 0,
+        });
     }
 
     pub(super) fn world_stopped(&mut self) {
         match &mut self.pause {
             Some(pause) if pause.nested > 0 => {}
-            Some(pause) if pause.stopped.is_none() => {
-                pause.stopped = Some(self.lifetime.elapsed);
+            Some(pause) if pause.time_to_safepoint.is_none() => {
+                pause.time_to_safepoint = Some(pause.length);
                 // Threads retire their allocation buffers on the way to the safepoint.
                 self.take_sample();
             }
@@ -205,15 +213,11 @@ impl Ledger {
     }
 
     fn close_pause(&mut self) -> Option<Pause> {
-        let Some(OpenPause { start, stopped, .. }) = self.pause.take() else {
+        let Some(OpenPause { start, length, time_to_safepoint, .. }) = self.pause.take() else {
             self.anomaly(Anomaly::UnmatchedCall, 1);
             return None;
         };
-        let pause = Pause {
-            start,
-            length: self.lifetime.elapsed - start,
-            time_to_safepoint: stopped.map(|stopped| stopped - start),
-        };
+        let pause = Pause { start, length, time_to_safepoint };
         self.lifetime.add_pause(pause);
         self.histogram.add(pause.length);
         self.extend_interval(Interval { paused: pause.length, ..Interval::default() });
@@ -252,6 +256,6 @@ impl Sink for Ledger {
     }
 
     fn anomaly(&mut self, anomaly: Anomaly, count: u64) {
-        self.lifetime.anomalies.add(anomaly, count);
+        self.lifetime.add_anomaly(anomaly, count);
     }
 }

@@ -11,8 +11,7 @@ use std::fmt;
 use std::time::Duration;
 
 /// What a tracer is doing, from [`Reader::activity`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, NoUninit, CheckedBitPattern)]
-#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activity {
     /// No pause is open.
@@ -23,7 +22,16 @@ pub enum Activity {
     Dropped,
 }
 
-const _: () = assert!(Atomic::<Activity>::is_lock_free());
+/// [`Activity`] as the atomic holds it, which keeps bytemuck's traits out of the public API.
+#[derive(Clone, Copy, NoUninit, CheckedBitPattern)]
+#[repr(u8)]
+enum State {
+    Running,
+    Paused,
+    Dropped,
+}
+
+const _: () = assert!(Atomic::<State>::is_lock_free());
 
 /// Percentiles of all pauses so far, each within 1%.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +47,13 @@ pub struct PausePercentiles {
     pub p999: Duration,
 }
 
+impl PausePercentiles {
+    pub(super) fn new(nanos: [Nanos; 4]) -> Self {
+        let [p50, p90, p99, p999] = nanos.map(Duration::from);
+        Self { p50, p90, p99, p999 }
+    }
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Published {
@@ -52,7 +67,7 @@ struct Published {
 struct Board {
     snapshots: Journal<Published>,
     /// Relaxed, with no partner: it says nothing about other memory.
-    activity: Atomic<Activity>,
+    activity: Atomic<State>,
 }
 
 /// The collector's end. It exists once there is a reader, so that nobody else pays for it.
@@ -63,7 +78,7 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub(super) fn new(ledger: &Ledger) -> Self {
-        let board = Board { snapshots: Journal::new(1), activity: Atomic::new(Activity::Running) };
+        let board = Board { snapshots: Journal::new(1), activity: Atomic::new(State::Running) };
         let mut publisher = Self { board: Arc::new(board), latest: bytemuck::zeroed_box() };
         publisher.publish(ledger);
         publisher
@@ -72,22 +87,25 @@ impl Publisher {
     pub(super) fn publish(&mut self, ledger: &Ledger) {
         let latest = &mut *self.latest;
         if latest.lifetime.pauses != ledger.lifetime.pauses {
-            let percentile = |percent| ledger.histogram.percentile(percent).unwrap_or_default();
-            latest.pause_percentiles = [50.0, 90.0, 99.0, 99.9].map(percentile);
+            latest.pause_percentiles = ledger.histogram.percentiles().unwrap_or_default();
         }
-        latest.lifetime = ledger.lifetime;
+        latest.lifetime = *ledger.lifetime;
         latest.figures = ledger.estimators.estimates().0;
         self.board.snapshots.push(latest);
-        self.announce(if ledger.is_paused() { Activity::Paused } else { Activity::Running });
+        self.announce(if ledger.is_paused() { State::Paused } else { State::Running });
     }
 
     pub(super) fn close(mut self, ledger: &Ledger) {
         self.latest.is_final = 1;
         self.publish(ledger);
-        self.announce(Activity::Dropped);
+        self.announce(State::Dropped);
     }
 
-    pub(super) fn announce(&self, activity: Activity) {
+    pub(super) fn announce_pause(&self) {
+        self.announce(State::Paused);
+    }
+
+    fn announce(&self, activity: State) {
         self.board.activity.store(activity, Relaxed);
     }
 
@@ -95,7 +113,11 @@ impl Publisher {
         Reader {
             board: Arc::clone(&self.board),
             known: 0,
-            snapshot: Box::new(Snapshot { shared: Arc::clone(shared), published: *self.latest }),
+            snapshot: Snapshot {
+                shared: Arc::clone(shared),
+                published: self.latest.clone(),
+                estimates: Box::new(Estimates(self.latest.figures)),
+            },
         }
     }
 }
@@ -119,19 +141,26 @@ impl Publisher {
 pub struct Reader {
     board: Arc<Board>,
     known: u64,
-    snapshot: Box<Snapshot>,
+    snapshot: Snapshot,
 }
 
 impl Reader {
     /// The latest snapshot.
     pub fn read(&mut self) -> &Snapshot {
-        self.known = self.board.snapshots.refresh(self.known, &mut self.snapshot.published);
+        let newest = self.board.snapshots.refresh(self.known, &mut self.snapshot.published);
+        if std::mem::replace(&mut self.known, newest) != newest {
+            self.snapshot.estimates.0 = self.snapshot.published.figures;
+        }
         &self.snapshot
     }
 
     /// What the tracer is doing right now. A pause that hangs shows here, and in no snapshot.
     pub fn activity(&self) -> Activity {
-        self.board.activity.load(Relaxed)
+        match self.board.activity.load(Relaxed) {
+            State::Running => Activity::Running,
+            State::Paused => Activity::Paused,
+            State::Dropped => Activity::Dropped,
+        }
     }
 }
 
@@ -145,7 +174,8 @@ impl fmt::Debug for Reader {
 #[derive(Clone)]
 pub struct Snapshot {
     shared: Arc<Shared>,
-    published: Published,
+    published: Box<Published>,
+    estimates: Box<Estimates>,
 }
 
 impl Snapshot {
@@ -160,14 +190,14 @@ impl Snapshot {
     }
 
     /// The rates, speeds and pauses of the latest collections.
-    pub fn estimates(&self) -> Estimates {
-        Estimates(self.published.figures)
+    pub fn estimates(&self) -> &Estimates {
+        &self.estimates
     }
 
     /// Percentiles of all pauses, or `None` before the first.
     pub fn pause_percentiles(&self) -> Option<PausePercentiles> {
-        let [p50, p90, p99, p999] = self.published.pause_percentiles.map(Duration::from);
-        (self.published.lifetime.pauses > 0).then_some(PausePercentiles { p50, p90, p99, p999 })
+        (self.published.lifetime.pauses > 0)
+            .then(|| PausePercentiles::new(self.published.pause_percentiles))
     }
 }
 

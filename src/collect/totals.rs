@@ -4,7 +4,7 @@ use super::pauses::Pause;
 use crate::values::{
     Allocated, Anomalies, Collection, HeapSize, Kind, MARKING, Nanos, PHASE_SLOTS,
 };
-use crate::values::{PhaseSteps, PhaseTable, Steps, Tally};
+use crate::values::{Anomaly, PhaseSteps, PhaseTable, Space, Steps, Tally};
 use bytemuck::{Pod, Zeroable};
 use std::time::Duration;
 
@@ -68,7 +68,7 @@ impl Totals {
 #[repr(C)]
 pub(crate) struct Lifetime {
     pub elapsed: Nanos,
-    pub allocated: Allocated,
+    allocated: [u64; Space::COUNT],
     pub collections: [u64; Kind::ALL.len()],
     pub pauses: u64,
     pub paused: Nanos,
@@ -76,7 +76,7 @@ pub(crate) struct Lifetime {
     pub time_to_safepoint: Nanos,
     pub mutator_step_time: Nanos,
     pub foreign_steps: Tally,
-    pub anomalies: Anomalies,
+    anomalies: [u64; Anomaly::COUNT],
     pub phases: [Tally; PHASE_SLOTS],
     pub pause_buckets: [u64; PAUSE_BUCKETS.len()],
     /// One more than each size, so that 0 is unknown.
@@ -84,6 +84,20 @@ pub(crate) struct Lifetime {
 }
 
 impl Lifetime {
+    pub(super) fn add_allocated(&mut self, mut bytes: Allocated) {
+        bytes.merge(Allocated(self.allocated));
+        self.allocated = bytes.0;
+    }
+
+    pub(super) fn add_anomaly(&mut self, anomaly: Anomaly, count: u64) {
+        let total = &mut self.anomalies[anomaly as usize];
+        *total = total.saturating_add(count);
+    }
+
+    pub(crate) fn anomalies(&self) -> Anomalies {
+        Anomalies(self.anomalies)
+    }
+
     pub(super) fn add_pause(&mut self, pause: Pause) {
         self.pauses += 1;
         let bucket = PAUSE_BUCKETS.partition_point(|&bound| bound < pause.length);
@@ -111,8 +125,8 @@ impl Lifetime {
     pub(super) fn totals(&self, phases: &PhaseTable) -> Totals {
         let mut totals = Totals {
             elapsed: self.elapsed.into(),
-            allocated_bytes: self.allocated.total(),
-            allocated: self.allocated,
+            allocated_bytes: Allocated(self.allocated).total(),
+            allocated: Allocated(self.allocated),
             marking: self.phases[MARKING].into(),
             phases: PhaseSteps::default(),
             young_collections: self.collections[Kind::Young as usize],
@@ -124,7 +138,7 @@ impl Lifetime {
             mutator_step_time: self.mutator_step_time.into(),
             heap_size: self.heap_size(),
             foreign_steps: self.foreign_steps.into(),
-            anomalies: self.anomalies,
+            anomalies: self.anomalies(),
         };
         phases.label_into(&mut totals.phases, self.phases.iter().copied());
         totals

@@ -2,7 +2,7 @@
 
 use super::ledger::Ledger;
 use super::outlets::Outlets;
-use super::reader::{Activity, Publisher, Reader};
+use super::reader::{PausePercentiles, Publisher, Reader};
 use super::{Outcome, Totals, TracerBuilder};
 use crate::estimate::Estimates;
 use crate::record::{Recorder, Recorders, Role, Shared, Sink, Ticks};
@@ -95,7 +95,7 @@ impl Tracer {
         self.drain();
         self.ledger.begin_pause();
         if let Some(publisher) = &self.outlets.publisher {
-            publisher.announce(Activity::Paused);
+            publisher.announce_pause();
         }
     }
 
@@ -169,11 +169,9 @@ impl Tracer {
         self.ledger.estimators.estimates()
     }
 
-    /// The pause that `percent` of all pauses so far do not exceed, within 1%.
-    ///
-    /// `None` before the first pause, or if `percent` is not from 0 to 100.
-    pub fn pause_percentile(&self, percent: f64) -> Option<Duration> {
-        self.ledger.histogram.percentile(percent).map(Duration::from)
+    /// Percentiles of all pauses so far, or `None` before the first.
+    pub fn pause_percentiles(&self) -> Option<PausePercentiles> {
+        self.ledger.histogram.percentiles().map(PausePercentiles::new)
     }
 
     /// The allocation rate over the newest whole intervals that cover `window` of time outside

@@ -28,6 +28,12 @@ pub(crate) struct Figures {
 pub struct Estimates(pub(crate) Figures);
 
 impl Estimates {
+    pub(crate) fn empty(phase_ids: PhaseIds) -> Box<Self> {
+        let mut estimates = Box::new(Self(Zeroable::zeroed()));
+        estimates.0.phase_ids = phase_ids;
+        estimates
+    }
+
     /// Bytes allocated per time outside pauses, in all spaces.
     pub fn allocation_rate(&self) -> Option<Rate> {
         self.0.allocation.rate()

@@ -4,6 +4,7 @@
 //! threshold is a multiple of the series' own scatter. That leaves nothing for a host to tune.
 
 use bytemuck::{Pod, Zeroable};
+use std::f64::consts::LN_2;
 
 /// How many values the slowest guessers average.
 const LONG: f64 = 32.0;
@@ -22,6 +23,9 @@ const NARROW: f64 = 0.9928;
 /// The margin, in typical errors: at first that of a normal distribution, and then within these.
 const FIRST_WIDTH: f64 = 2.3;
 const WIDTHS: (f64, f64) = (1.0, 30.0);
+/// The cautious value stays within twice a peak that fades by this much a value. On a load that
+/// switches on and off, the typical error is so large that a multiple of it means nothing.
+const PEAK_FADE: f64 = 0.01;
 /// Lets the typical error grow again after a series that never varied.
 const LEAST_ERROR: f64 = 0.002;
 
@@ -40,6 +44,7 @@ pub(super) struct Forecaster {
     outlook: Outlook,
     typical_error: f64,
     width: f64,
+    peak: f64,
     guesses: [f64; GUESSERS],
     errors: [f64; GUESSERS],
     quick_mean: f64,
@@ -55,7 +60,7 @@ impl Forecaster {
     pub(super) fn add(&mut self, numerator: f64, denominator: f64) -> Outlook {
         let value = (numerator / denominator).ln();
         if self.seen == 0.0 {
-            (self.width, self.trend.level) = (FIRST_WIDTH, value);
+            (self.width, self.peak, self.trend.level) = (FIRST_WIDTH, value, value);
         } else {
             self.judge(value);
         }
@@ -77,7 +82,9 @@ impl Forecaster {
         ];
         // The first few errors say little about the next, so the margin starts wide.
         let margin = self.width * self.typical_error + 1.0 / (self.seen * self.seen);
-        self.outlook = Outlook { expected: self.weighted_guess(), margin };
+        self.peak = value.max(self.peak - PEAK_FADE);
+        let expected = self.weighted_guess().min(self.peak + LN_2 / 2.0);
+        self.outlook = Outlook { expected, margin: margin.min(self.peak + LN_2 - expected) };
         self.outlook
     }
 

@@ -41,9 +41,9 @@ pub(crate) struct Estimators {
     history: usize,
     allocation: AllocationHistory,
     collections: CollectionHistory,
-    forecasts: Option<Forecasts>,
+    forecasts: Option<Box<Forecasts>>,
     /// Brought up to date by every change, so that a query is a division.
-    estimates: Estimates,
+    estimates: Box<Estimates>,
 }
 
 impl Estimators {
@@ -52,8 +52,8 @@ impl Estimators {
             history,
             allocation: AllocationHistory::new(history),
             collections: CollectionHistory::new(history, phase_slots),
-            forecasts: Some(Forecasts::default()),
-            estimates: Estimates(Figures { phase_ids, ..bytemuck::Zeroable::zeroed() }),
+            forecasts: Some(Box::default()),
+            estimates: Estimates::empty(phase_ids),
         }
     }
 
@@ -61,7 +61,7 @@ impl Estimators {
     #[cfg(feature = "cli")]
     pub(crate) fn for_replay(history: usize, forecasts: bool) -> Self {
         Self {
-            forecasts: forecasts.then(Forecasts::default),
+            forecasts: forecasts.then(Box::default),
             ..Self::new(history, PhaseIds::default(), 0)
         }
     }

@@ -40,8 +40,18 @@ impl PauseHistogram {
         self.longest = self.longest.max(pause);
     }
 
+    /// The 50th, 90th, 99th and 99.9th.
+    pub(crate) fn percentiles(&self) -> Option<[Nanos; 4]> {
+        Some([
+            self.percentile(50.0)?,
+            self.percentile(90.0)?,
+            self.percentile(99.0)?,
+            self.percentile(99.9)?,
+        ])
+    }
+
     /// The shortest pause that `percent` of all pauses do not exceed. The extremes are exact.
-    pub(crate) fn percentile(&self, percent: f64) -> Option<Nanos> {
+    fn percentile(&self, percent: f64) -> Option<Nanos> {
         let rank = nearest_rank(percent, self.count)?;
         if rank == self.count {
             return Some(self.longest);
@@ -60,8 +70,7 @@ impl PauseHistogram {
 
 /// The place of a percentile among `count` sorted values, from 1.
 pub(crate) fn nearest_rank(percent: f64, count: u64) -> Option<u64> {
-    let valid = count > 0 && (0.0..=100.0).contains(&percent);
-    valid.then(|| ((percent * count as f64 / 100.0).ceil() as u64).clamp(1, count))
+    (count > 0).then(|| ((percent * count as f64 / 100.0).ceil() as u64).clamp(1, count))
 }
 
 /// The bin that holds the value of this rank, and its rank inside that bin.

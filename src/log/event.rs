@@ -8,7 +8,7 @@ impl Collection {
     pub fn emit_event(&self) {
         tracing::info!(
             target: "gc_tracer",
-            tracer = self.tracer.0,
+            tracer = self.tracer_id.0,
             sequence = self.sequence,
             kind = self.kind.name(),
             reason = self.reason,

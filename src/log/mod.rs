@@ -13,7 +13,7 @@ use std::fmt;
 use std::time::Duration;
 
 fn write_prefix(f: &mut fmt::Formatter<'_>, record: &Collection) -> fmt::Result {
-    write!(f, "[{}:{}] {:8} ms: ", std::process::id(), record.tracer, record.end.as_millis())
+    write!(f, "[{}:{}] {:8} ms: ", std::process::id(), record.tracer_id, record.end.as_millis())
 }
 
 /// Displays milliseconds, rounded to `DECIMALS` places, with no floating-point error.

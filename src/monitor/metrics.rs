@@ -3,7 +3,7 @@
 use super::heaps::Heaps;
 use super::{HeapStatus, MonitorBuilder, Status, Sums, files};
 use crate::sync::{Arc, Mutex};
-use crate::{Activity, Rate, Space, Steps};
+use crate::{Activity, Rate, Steps};
 use prometheus::TextEncoder;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{self, MetricFamily, MetricType};
@@ -106,8 +106,7 @@ struct Families(Vec<MetricFamily>);
 
 impl Families {
     fn sums(&mut self, sums: &Sums) {
-        let spaces = [("young", Space::Young), ("old", Space::Old), ("external", Space::External)];
-        let allocated = spaces.map(|(name, space)| (name, sums.allocated.get(space) as f64));
+        let allocated = sums.allocated.iter().map(|(space, bytes)| (space, bytes as f64));
         self.labelled(
             "gc_allocated_bytes_total",
             "Bytes allocated in all heaps.",

@@ -84,7 +84,7 @@ impl Sums {
         self.time_to_safepoint += lifetime.time_to_safepoint.into();
         self.mutator_step_time += lifetime.mutator_step_time.into();
         self.lost_records += lost_records;
-        for (anomaly, count) in lifetime.anomalies.iter() {
+        for (anomaly, count) in lifetime.anomalies().iter() {
             self.anomalies.add(anomaly, count);
         }
         for (&(name, _), &tally) in heap.snapshot.shared().phases.slots.iter().zip(&lifetime.phases)

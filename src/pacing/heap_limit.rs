@@ -43,7 +43,8 @@ impl HeapPolicy {
     }
 
     /// MemBalancer's rule, which gives the least collection time for the memory used: room of
-    /// `sqrt(live × allocation rate / (cost × collection speed))`, at V8's cost of 3e-10.
+    /// `sqrt(live × allocation rate / (cost × collection speed))`, at V8's cost of 3e-10. That room
+    /// is tens or hundreds of MiB at high rates, so a small heap wants a higher cost, or bounds.
     pub fn mem_balancer() -> Self {
         Self::mem_balancer_at(3e-10)
     }
@@ -69,16 +70,21 @@ impl HeapPolicy {
     pub fn next_limit(&self, estimates: &Estimates, live_bytes: u64, pending_bytes: u64) -> u64 {
         let live = live_bytes as f64;
         let rate = estimates.allocation_forecast().map(|forecast| forecast.expected.bytes_per_ms());
-        let with_speed = |speed: Option<Rate>| {
+        // A lull would drop the factor to its least, so it goes by the mean if that is higher.
+        let busier = rate
+            .into_iter()
+            .chain(estimates.allocation_rate().map(Rate::bytes_per_ms))
+            .reduce(f64::max);
+        let with_speed = |rate: Option<f64>, speed: Option<Rate>| {
             rate.zip(speed.map(Rate::bytes_per_ms).filter(|&speed| speed > 0.0))
         };
         let room = match self.rule {
-            Rule::GrowingFactor => with_speed(estimates.full_speed())
+            Rule::GrowingFactor => with_speed(busier, estimates.full_speed())
                 .map(|(rate, speed)| live * (factor(speed / rate) - 1.0)),
             Rule::MemBalancer { cost_per_byte } => {
                 let most = (MOST_ROOM_PER_LIVE_BYTE * live).max(MOST_ROOM_IN_A_SMALL_HEAP);
                 let speed = estimates.full_survivor_speed().or_else(|| estimates.full_speed());
-                with_speed(speed)
+                with_speed(rate, speed)
                     .map(|(rate, speed)| (live * rate / speed / cost_per_byte).sqrt().min(most))
             }
         };

@@ -12,7 +12,7 @@
 //! let mut reader = tracer.reader(); // a mutator's
 //!
 //! let estimates = reader.read().estimates();
-//! let bytes = pacing::bytes_to_mark(&estimates, Duration::from_millis(1));
+//! let bytes = pacing::bytes_to_mark(estimates, Duration::from_millis(1));
 //! assert_eq!(bytes, 92_160); // no marking yet
 //! ```
 

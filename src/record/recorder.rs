@@ -187,7 +187,7 @@ impl fmt::Debug for Recorder {
 
 /// A cheap, cloneable handle from which any thread gets a [`Recorder`].
 ///
-/// Getting one is **lock-free**. It allocates only when no idle buffer is left.
+/// Getting one is **lock-free**. It may allocate, but reuses the buffers of dropped recorders.
 ///
 /// ```
 /// let mut tracer = gc_tracer::Tracer::new();

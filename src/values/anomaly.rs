@@ -1,6 +1,5 @@
 //! Misuse and oddities, which are counted because a collector must not panic.
 
-use bytemuck::{Pod, Zeroable};
 use std::fmt;
 
 /// Something that the tracer worked around. No bytes or steps are lost in any of these.
@@ -28,7 +27,8 @@ pub enum Anomaly {
 }
 
 impl Anomaly {
-    const NAMES: [(Self, &str); 7] = [
+    pub(crate) const COUNT: usize = 7;
+    const NAMES: [(Self, &str); Self::COUNT] = [
         (Self::UnmatchedCall, "unmatched_call"),
         (Self::MissedEnd, "missed_end"),
         (Self::MissedFinish, "missed_finish"),
@@ -47,9 +47,8 @@ impl fmt::Display for Anomaly {
 }
 
 /// How often each [`Anomaly`] happened.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Anomalies([u64; Anomaly::NAMES.len()]);
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Anomalies(pub(crate) [u64; Anomaly::COUNT]);
 
 impl Anomalies {
     /// The count of one kind.
@@ -67,6 +66,7 @@ impl Anomalies {
         Anomaly::NAMES.into_iter().map(|(kind, _)| kind).zip(self.0)
     }
 
+    #[cfg(feature = "monitor")]
     pub(crate) fn add(&mut self, anomaly: Anomaly, count: u64) {
         self.0[anomaly as usize] = self.get(anomaly).saturating_add(count);
     }

@@ -117,7 +117,7 @@ impl HeapSize {
 #[non_exhaustive]
 pub struct Collection {
     /// The tracer that recorded it.
-    pub tracer: TracerId,
+    pub tracer_id: TracerId,
     /// Counts from 1, in the order in which last pauses ended.
     pub sequence: u64,
     /// Young or full.
@@ -183,9 +183,9 @@ impl Collection {
 
     /// A collection of which nothing else is known yet.
     #[inline]
-    pub(crate) fn blank(tracer: TracerId, kind: Kind) -> Self {
+    pub(crate) fn blank(tracer_id: TracerId, kind: Kind) -> Self {
         Self {
-            tracer,
+            tracer_id,
             sequence: 0,
             kind,
             incremental: false,

@@ -70,11 +70,19 @@ pub enum Space {
 
 impl Space {
     pub(crate) const COUNT: usize = 3;
+    const NAMES: [(Self, &str); Self::COUNT] =
+        [(Self::Young, "young"), (Self::Old, "old"), (Self::External, "external")];
+}
+
+/// The name in lower case, as metrics label it.
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize].1)
+    }
 }
 
 /// Bytes allocated, per [`Space`]. Sums saturate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(transparent)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Allocated(pub(crate) [u64; Space::COUNT]);
 
 impl Allocated {
@@ -88,6 +96,11 @@ impl Allocated {
         self.0.into_iter().fold(0, u64::saturating_add)
     }
 
+    /// Every space with its bytes.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (Space, u64)> + use<> {
+        Space::NAMES.into_iter().map(|(space, _)| space).zip(self.0)
+    }
+
     /// The gain of wrapping totals since `earlier`.
     #[cfg(feature = "allocator")]
     pub(crate) fn wrapping_sub(self, earlier: Self) -> Self {
@@ -97,6 +110,12 @@ impl Allocated {
     #[inline]
     pub(crate) fn merge(&mut self, other: Self) {
         self.0 = std::array::from_fn(|space| self.0[space].saturating_add(other.0[space]));
+    }
+}
+
+impl fmt::Debug for Allocated {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
     }
 }
 

@@ -182,3 +182,13 @@ fn phase_names_are_checked_when_declared() {
     assert_eq!(declare("phase.0"), Err(PhaseError::DuplicateName("phase.0")));
     assert_eq!(declare("more"), Err(PhaseError::TooMany("more")));
 }
+
+#[test]
+fn pauses_are_still_measured_after_the_clock_jumps_to_its_end_and_back() {
+    let mut rig = Rig::new();
+    for now in [std::time::Duration::MAX, ms(0)] {
+        rig.clock.set(now);
+        rig.tracer.sample();
+    }
+    assert_eq!(rig.collect(10, Outcome::young()).pause, ms(10));
+}

@@ -35,7 +35,7 @@ fn every_number(estimates: &Estimates, phase: Phase) -> Vec<Option<f64>> {
 fn no_data_is_none() {
     let rig = Rig::new();
     assert_eq!(every_number(rig.tracer.estimates(), rig.sweep), [None; 19]);
-    assert_eq!(rig.tracer.pause_percentile(50.0), None);
+    assert_eq!(rig.tracer.pause_percentiles(), None);
     assert_eq!(rig.tracer.allocated_in_last(Duration::ZERO), None);
     assert_eq!(rig.tracer.totals().mutator_utilization(), None);
 }
@@ -86,17 +86,21 @@ fn the_open_cycle_stands_in_until_a_full_collection_has_marked() {
 fn pause_percentiles_are_within_one_percent() {
     let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(1));
     let mut reader = rig.tracer.reader();
-    let mut pauses: Vec<_> = (0..2000).map(|_| 10_f64.powf(10.0 * random.f64() - 5.0)).collect();
-    pauses.iter().for_each(|&pause| drop(rig.collect(pause, Outcome::young())));
-    pauses.sort_by(f64::total_cmp);
-    for percent in 1..=100 {
-        let found = rig.tracer.pause_percentile(percent as f64).unwrap();
-        assert_near(found.as_secs_f64(), ms(pauses[20 * percent - 1]).as_secs_f64(), 0.01);
+    let mut pauses = Vec::new();
+    // Ever longer, so that the percentiles pass through every size from 10 ns to a minute.
+    for place in 0..2000 {
+        pauses.push(ms(10_f64.powf(f64::from(place) / 200.0 * random.f64() - 5.0)));
+        rig.collect(pauses[place as usize].as_secs_f64() * 1e3, Outcome::young());
+        pauses.sort();
+        let found = rig.tracer.pause_percentiles().unwrap();
+        for (found, per_mille) in
+            [(found.p50, 500), (found.p90, 900), (found.p99, 990), (found.p999, 999)]
+        {
+            let exact = pauses[(pauses.len() * per_mille).div_ceil(1000) - 1];
+            assert_near(found.as_secs_f64(), exact.as_secs_f64(), 0.01);
+        }
     }
-    assert_eq!(rig.tracer.pause_percentile(0.0), Some(ms(pauses[0])));
-    assert_eq!([-1.0, 101.0, f64::NAN].map(|bad| rig.tracer.pause_percentile(bad)), [None; 3]);
-    let published = reader.read().pause_percentiles().unwrap();
-    assert_eq!(Some(published.p99), rig.tracer.pause_percentile(99.0));
+    assert_eq!(reader.read().pause_percentiles(), rig.tracer.pause_percentiles());
 }
 
 #[test]

@@ -118,3 +118,14 @@ fn a_cautious_speed_is_lower_and_a_cautious_pause_longer() {
     assert!(pause.expected == ms(4) && pause.cautious > ms(4) && pause.cautious < ms(4.04));
     assert_eq!(estimates.pause_forecast(Kind::Young), None);
 }
+
+#[test]
+fn a_load_that_switches_on_and_off_keeps_the_cautious_rate_near_its_peak() {
+    let (mut rig, mut random, mut is_busy) = (Rig::new(), fastrand::Rng::with_seed(4), true);
+    for _ in 0..1000 {
+        rig.run(if is_busy { 10_000_000 } else { 0 }, 100);
+        let forecast = rig.sampled().allocation_forecast().unwrap();
+        assert!(forecast.cautious.bytes_per_ms() < 200_001.0);
+        is_busy ^= random.u8(..5) == 0;
+    }
+}

@@ -39,7 +39,7 @@ fn sums_keep_dropped_heaps_and_everything_is_flushed_at_the_end() {
     let ((records, received), (statuses, exported)) = (mpsc::channel(), mpsc::channel());
     let monitor = Monitor::builder()
         .period(ms(3_600_000))
-        .on_collection(move |record| records.send(record.tracer).unwrap())
+        .on_collection(move |record| records.send(record.tracer_id).unwrap())
         .on_period(move |status| statuses.send(status.clone()).unwrap())
         .start()
         .unwrap();

@@ -79,7 +79,7 @@ pub fn collection_finished(mmtk: &MMTK<Vm>, collection: &Collection) {
         let needed =
             (pending_pages + mmtk.get_plan().get_collection_reserved_pages()) * BYTES_IN_PAGE;
         let live = memory_manager::used_bytes(mmtk);
-        let limit = policy.next_limit(&reader.read().estimates(), live as u64, needed as u64);
+        let limit = policy.next_limit(reader.read().estimates(), live as u64, needed as u64);
         LIMIT_PAGES.store(limit as usize / BYTES_IN_PAGE, Relaxed);
     }
 }

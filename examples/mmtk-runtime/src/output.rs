@@ -41,7 +41,9 @@ pub fn summary(out: &mut impl Write, tracer: &Tracer) -> io::Result<()> {
     let (totals, estimates) = (tracer.totals(), tracer.estimates());
     let (young, full) = (totals.young_collections, totals.full_collections);
     let share = |share: Option<f64>| shown(share.map(|share| format!("{:.1}%", 100.0 * share)));
-    let percentile = |percent| time(tracer.pause_percentile(percent));
+    let pauses = tracer
+        .pause_percentiles()
+        .map_or([None; 3], |all| [all.p50, all.p99, totals.longest_pause].map(Some));
     let mut row =
         |name: &str, value: String| writeln!(out, "{}", format!("{name:<26}{value}").trim_end());
 
@@ -51,7 +53,7 @@ pub fn summary(out: &mut impl Write, tracer: &Tracer) -> io::Result<()> {
     row("  collections", format!("{young} young, {full} full, in {} pauses", totals.pauses))?;
     row("  paused", time(Some(totals.paused)))?;
     row("  time to safepoint", time(Some(totals.time_to_safepoint)))?;
-    row("  pause: median, 99%, max", [50.0, 99.0, 100.0].map(percentile).join(", "))?;
+    row("  pause: median, 99%, max", pauses.map(time).join(", "))?;
     row("  mutator utilization", share(totals.mutator_utilization()))?;
     row("  anomalies", format!("{}", totals.anomalies.total()))?;
     row("Latest collections", String::new())?;

@@ -41,18 +41,17 @@ fn a_concurrent_cycle_is_one_record_of_two_pauses() {
 }
 
 #[test]
-fn the_heap_follows_changing_phases_under_either_sizing() {
-    for arguments in
-        ["--plan Immix --heap advice:1e-7", "--plan SemiSpace --heap advice:1e-7", "--heap dynamic"]
-    {
+fn the_heap_follows_the_advice_or_mmtks_own_sizing() {
+    let limits = |arguments: &str| -> Vec<u64> {
         let out = stdout_of(&format!("{arguments} --mutators 2 --rounds 3 --trace nvp"));
         let limits = out.split(' ').filter_map(|pair| pair.strip_prefix("gc.committed_before="));
-        let limits: Vec<u64> = limits.map(|bytes| bytes.parse().unwrap()).collect();
-        assert!(
-            limits[0] == 32 << 20 && limits.iter().any(|&limit| limit != limits[0]),
-            "{limits:?}"
-        );
+        limits.map(|bytes| bytes.parse().unwrap()).collect()
+    };
+    for plan in ["Immix", "SemiSpace"] {
+        let limits = limits(&format!("--plan {plan} --workload trees --heap advice:1e-7"));
+        assert!(limits[0] == 32 << 20 && limits[1] != limits[0], "{limits:?}");
     }
+    assert_eq!(limits("--heap dynamic:40")[0], 40 << 20);
 }
 
 #[test]

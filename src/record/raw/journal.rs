@@ -42,12 +42,13 @@ impl<T: Pod> Journal<T> {
     /// Copies the newest value into `copy` if its number is above `known`, and returns that
     /// number. If there is none or the writer keeps winning the race, `copy` stays as it was.
     pub fn refresh(&self, known: u64, copy: &mut T) -> u64 {
+        let mut value = T::zeroed();
         for _ in 0..READ_ATTEMPTS {
             let newest = self.sequence.newest();
             if newest == known {
                 break;
             }
-            if let Some(value) = self.read(newest) {
+            if self.read(newest, &mut value) {
                 *copy = value;
                 return newest;
             }
@@ -66,17 +67,18 @@ impl<T: Pod> Journal<T> {
     pub fn after(&self, known: u64) -> (Vec<(u64, T)>, u64) {
         let newest = self.sequence.newest();
         let first = known.max(newest.saturating_sub(self.slots - 1)) + 1;
-        ((first..=newest).filter_map(|number| Some((number, self.read(number)?))).collect(), newest)
+        let mut value = T::zeroed();
+        let whole = |number| self.read(number, &mut value).then_some((number, value));
+        ((first..=newest).filter_map(whole).collect(), newest)
     }
 
-    /// The whole value with this published number, unless it has been overwritten.
-    fn read(&self, number: u64) -> Option<T> {
-        let mut value = T::zeroed();
-        let words: &mut [u64] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut value));
+    /// Copies the value with this published number, and returns whether it was still whole.
+    fn read(&self, number: u64, value: &mut T) -> bool {
+        let words: &mut [u64] = bytemuck::cast_slice_mut(std::slice::from_mut(value));
         for (word, shared) in words.iter_mut().zip(self.slot(number)) {
             *word = shared.load(Relaxed);
         }
-        (number >= self.sequence.oldest_intact(self.slots)).then_some(value)
+        number >= self.sequence.oldest_intact(self.slots)
     }
 
     fn slot(&self, number: u64) -> &[AtomicU64] {

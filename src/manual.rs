@@ -1,0 +1,22 @@
+//! The manual. Its code is tested.
+
+macro_rules! pages {
+    ($($(#[$only:meta])? $name:ident = $file:literal,)*) => {$(
+        $(#[$only])?
+        #[doc = concat!(include_str!("manual_links.md"), include_str!(concat!("../docs/", $file)))]
+        pub mod $name {}
+    )*};
+}
+
+pages! {
+    instrumenting = "instrumenting.md",
+    loom = "loom.md",
+    #[cfg(any(not(doctest), all(feature = "profile", feature = "prometheus", feature = "timeline")))]
+    production = "production.md",
+    report = "report.md",
+    estimators = "estimators.md",
+    log_format = "log-format.md",
+    memory_model = "memory-model.md",
+    performance = "performance.md",
+    code_map = "code-map.md",
+}
