@@ -50,7 +50,8 @@ fn scaled(time: f64) -> Goal {
 
 fn recording() {
     race("count bytes", counting::RACE, 1.1, Some(2.0));
-    race("a step", stepping::RACE, 1.25, Some(2.0));
+    race("a marking step", stepping::RACE, 1.25, Some(2.0));
+    race("a step of a host's phase", stepping::HOST_PHASE_RACE, 1.25, Some(2.0));
     race("a timed scope", timing::SCOPE_RACE, 1.1, None);
     race("a lap", timing::LAP_RACE, 1.15, None);
     in_company::<Count>("count bytes");

@@ -2,7 +2,7 @@
 
 use super::counting::{METADATA, rendered};
 use super::{Call, Contestant, FLOOR, OURS, Sums, for_inputs, in_batches, nanos};
-use gc_tracer::{Recorder, Totals};
+use gc_tracer::{Phase, PhaseClass, Recorder, Totals, Tracer};
 use hdrhistogram::Histogram;
 use metrics::{Key, Recorder as _};
 use metrics_exporter_prometheus::PrometheusBuilder;
@@ -18,6 +18,9 @@ pub const RACE: &[Contestant] = &[
     ("parking_lot", with_mutex),
     ("metrics", with_metrics),
 ];
+
+pub const HOST_PHASE_RACE: &[Contestant] =
+    &[(OURS, in_host_phase), (FLOOR, seqlock), ("rtrb", with_rtrb)];
 
 pub struct Step;
 
@@ -117,5 +120,20 @@ fn with_metrics(times: u64) -> Duration {
     let (page, expected) = (exporter.handle().render(), Sums::expected(times));
     let sums = ["nanos_count", "nanos_sum", "bytes_sum"].map(|name| rendered(&page, name));
     assert_eq!(sums, [times, expected.nanos, expected.bytes]);
+    time
+}
+
+/// A step of a host's own phase, whose ring has shorter blocks.
+fn in_host_phase(times: u64) -> Duration {
+    #[inline(never)]
+    fn repeat(recorder: &mut Recorder, phase: Phase, times: u64) -> Duration {
+        for_inputs(times, |input| recorder.step(phase, input.duration, input.bytes))
+    }
+    let mut builder = Tracer::builder();
+    let phase = black_box(builder.phase("sweep", PhaseClass::Cycle).unwrap());
+    let mut tracer = builder.build();
+    let time = repeat(&mut tracer.recorder(), phase, times);
+    tracer.sample();
+    assert_eq!(tracer.totals().phases.get(phase).unwrap().bytes, Sums::expected(times).bytes);
     time
 }

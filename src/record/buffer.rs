@@ -73,7 +73,9 @@ impl Buffer {
     }
 
     /// With `Detours::Always`, every step calls `on_detour`.
-    #[inline]
+    ///
+    /// A step is inlined by force all the way down: with two rings in it, the compiler declines.
+    #[inline(always)]
     pub(super) fn step(
         &self,
         slot: usize,

@@ -86,7 +86,7 @@ impl Recorder {
     }
 
     /// Records a step that the host timed, and the bytes that it processed.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, phase: Phase, duration: Duration, bytes: u64) {
         self.record(phase, duration.into(), bytes, None);
     }
@@ -120,7 +120,7 @@ impl Recorder {
     /// recorder.lap(Phase::MARKING, 1 << 20);
     /// # Ok::<(), gc_tracer::PhaseError>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn lap(&mut self, phase: Phase, bytes: u64) {
         self.lap_start = self.step_since(self.lap_start, phase, bytes);
     }
@@ -139,7 +139,7 @@ impl Recorder {
     }
 
     /// Records a step that ends now, and returns that time.
-    #[inline]
+    #[inline(always)]
     pub(super) fn step_since(&mut self, start: Ticks, phase: Phase, bytes: u64) -> Ticks {
         let timebase = &self.shared.timebase;
         let end = timebase.now();
@@ -151,7 +151,7 @@ impl Recorder {
         end
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&self, phase: Phase, time: Nanos, bytes: u64, end: Option<Ticks>) {
         let slot = self.phase_ids.slot(phase);
         let (buffer, shared) = (&*self.buffer, &*self.shared);

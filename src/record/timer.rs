@@ -58,7 +58,7 @@ impl DerefMut for Timer<'_> {
 }
 
 impl Drop for Timer<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.recorder.step_since(self.start, self.phase, self.bytes);
     }

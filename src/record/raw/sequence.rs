@@ -18,7 +18,7 @@ impl Sequence {
     }
 
     /// Runs `fill`, which stores entry `number` with Relaxed stores, and publishes it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish(&self, number: u64, fill: impl FnOnce()) {
         // Pairs with the fence in `oldest_intact`: a reader that saw any of these stores also
         // sees the previous number, and so knows that it was lapped.

@@ -94,7 +94,7 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
     ///
     /// If the step starts a block, or `detours` says always, it first calls `on_detour` with
     /// whether it is the ring's first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(
         &self,
         time: Nanos,
@@ -131,7 +131,8 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
         for step in block.map(|entry| load_own(&entry.nanos)) {
             nanos = nanos.wrapping_add(step);
             if step > longest {
-                new_maximum();
+                // A branch that is not taken is cheaper than a conditional move.
+                rarely();
                 longest = step;
             }
         }
@@ -220,7 +221,7 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
     }
 }
 
-/// A new maximum is rare, and a branch that is not taken is cheaper than a conditional move.
+/// Marks a branch as seldom taken.
 #[cold]
 #[inline]
-fn new_maximum() {}
+fn rarely() {}
