@@ -1,4 +1,6 @@
 #![doc = concat!(include_str!("manual_links.md"), include_str!("../README.md"))]
+// Under loom, some modules are left out, and with them the users of some shared code.
+#![cfg_attr(gc_tracer_loom, allow(dead_code, unused_imports))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(not(gc_tracer_models), warn(missing_debug_implementations))]
 

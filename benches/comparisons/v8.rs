@@ -17,10 +17,11 @@ pub fn compare() {
     for workload in ["even", "steps", "waves", "bursts"] {
         let log = logs::of_node("--trace-gc-nvp", workload);
         let rows = logs::rows(&log);
-        assert_eq!(rows.len(), log.lines().count());
+        let lines = log.lines().filter(|line| line.contains("pause"));
+        assert_eq!(rows.len(), lines.clone().count());
         let pairs = |column: &str, key: &str| -> Vec<(f64, f64)> {
             let pattern = Regex::new(&format!(r#"[ "]{key}(?:=|":)([0-9.e+]+)"#)).unwrap();
-            let printed = log.lines().map(|line| pattern.captures(line)?[1].parse().ok());
+            let printed = lines.clone().map(|line| pattern.captures(line)?[1].parse().ok());
             rows.iter()
                 .zip(printed)
                 .filter_map(|(row, printed)| row.get(column).zip(printed))

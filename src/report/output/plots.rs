@@ -128,7 +128,7 @@ impl Plot {
         let x = self.x.0..self.x.1.max(self.x.0 * (1.0 + 1e-6));
         let mut chart = ChartBuilder::on(&area)
             .margin_top(8)
-            .margin_right(24)
+            .margin_right(36)
             .x_label_area_size(40)
             .y_label_area_size(56)
             .build_cartesian_2d(x, 0.0..top)?;
