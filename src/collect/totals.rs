@@ -90,8 +90,9 @@ impl Lifetime {
     }
 
     pub(super) fn add_anomaly(&mut self, anomaly: Anomaly, count: u64) {
-        let total = &mut self.anomalies[anomaly as usize];
-        *total = total.saturating_add(count);
+        let mut anomalies = self.anomalies();
+        anomalies.add(anomaly, count);
+        self.anomalies = anomalies.0;
     }
 
     pub(crate) fn anomalies(&self) -> Anomalies {

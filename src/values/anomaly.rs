@@ -66,7 +66,7 @@ impl Anomalies {
         Anomaly::NAMES.into_iter().map(|(kind, _)| kind).zip(self.0)
     }
 
-    #[cfg(feature = "monitor")]
+    #[inline]
     pub(crate) fn add(&mut self, anomaly: Anomaly, count: u64) {
         self.0[anomaly as usize] = self.get(anomaly).saturating_add(count);
     }

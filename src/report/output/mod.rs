@@ -8,6 +8,8 @@ pub(super) mod terminal;
 
 use std::borrow::Cow;
 
+const MEBIBYTE: f64 = (1 << 20) as f64;
+
 /// Escapes whatever could break a line, steer a terminal, or reorder text.
 pub(super) fn printable(text: &str) -> Cow<'_, str> {
     let is_plain = |character: char| {

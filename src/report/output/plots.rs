@@ -1,5 +1,6 @@
 //! A heap's four plots, as SVG. No text from the log goes into them.
 
+use super::MEBIBYTE;
 use crate::report::statistics::Point;
 use crate::report::summary::{Heap, in_ms};
 use crate::values::{Kind, Nanos};
@@ -12,7 +13,6 @@ const COLUMNS: usize = 400;
 const BLUE: RGBColor = RGBColor(0x00, 0x72, 0xb2);
 const ORANGE: RGBColor = RGBColor(0xd5, 0x5e, 0x00);
 const GRID: RGBColor = RGBColor(0xe3, 0xe7, 0xec);
-const MEBIBYTE: f64 = (1 << 20) as f64;
 
 pub(super) struct Series {
     pub name: &'static str,

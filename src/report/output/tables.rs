@@ -1,11 +1,10 @@
 //! A heap's summary in words and tables, for the terminal and the page alike.
 
-use super::printable;
+use super::{MEBIBYTE, printable};
 use crate::report::summary::{Heap, Pauses, Rates};
 use crate::values::Rate;
 
 const NO_DATA: &str = "-";
-const MEBIBYTE: f64 = (1 << 20) as f64;
 /// `--json` has the rest.
 const MOST_ROWS: usize = 12;
 

@@ -277,7 +277,7 @@ fn number(mut text: &str) -> Option<f64> {
     take_number(&mut text).filter(|_| text.is_empty())
 }
 
-/// `str::split_once` for an ASCII byte, at several times its speed on short lines.
+/// `str::split_once` for an ASCII byte, without std's slower search.
 #[inline]
 fn split_at_byte(text: &str, byte: u8) -> Option<(&str, &str)> {
     memchr::memchr(byte, text.as_bytes()).map(|place| (&text[..place], &text[place + 1..]))
