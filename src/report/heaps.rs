@@ -58,11 +58,15 @@ impl Heap {
         (date(record.wall_clock) + self.end).abs_diff(date(self.wall_clock) + record.end)
     }
 
-    /// As when two files overlap. The two clocks drift apart by well under 0.1%.
+    /// The two clocks drift apart by well under 0.1%.
+    fn shares_birth_with(&self, record: &Collection) -> bool {
+        self.distance(record) <= Duration::from_micros(100) + self.end.abs_diff(record.end) / 1000
+    }
+
+    /// As when two files overlap.
     fn has_had(&self, record: &Collection) -> bool {
         (self.first_wall_clock..=self.wall_clock).contains(&record.wall_clock)
-            && self.distance(record)
-                <= Duration::from_micros(100) + self.end.abs_diff(record.end) / 1000
+            && self.shares_birth_with(record)
     }
 }
 
@@ -91,7 +95,7 @@ impl Heaps {
                 let closest = || open.clone().min_by_key(|(_, heap)| heap.distance(record));
                 let next = open.clone().find(|(_, heap)| heap.is_continued_by(record));
                 let had = || {
-                    namesakes.find(|(_, heap)| {
+                    namesakes.clone().find(|(_, heap)| {
                         !heap.replay.lacks(record.sequence) && heap.has_had(record)
                     })
                 };
@@ -99,7 +103,13 @@ impl Heaps {
                     self.heaps[place].replay.statistics.repeated_lines += 1;
                     return Ok(());
                 }
-                next.or_else(closest)
+                // A collection that began sweeping before the log's first line comes this late.
+                let late = || {
+                    namesakes.find(|(_, heap)| {
+                        record.wall_clock > heap.wall_clock && heap.shares_birth_with(record)
+                    })
+                };
+                next.or_else(closest).or_else(late)
             }
         };
         let place = found.map(|(place, _)| place).unwrap_or_else(|| self.open(&entry));

@@ -77,7 +77,7 @@ impl Replay {
 
     fn add_in_sequence(&mut self, record: &mut Collection, emit: &mut impl Emit) -> Result<()> {
         if self.waiting.is_empty() && record.sequence <= self.sequence.saturating_add(1) {
-            self.sequence = record.sequence;
+            self.sequence = self.sequence.max(record.sequence);
             self.close_interval(record);
             return self.finish(record, true, emit);
         }

@@ -268,3 +268,14 @@ fn replicas_with_one_name_are_kept_apart() {
         .collect();
     assert_eq!(figures, [json!([30, 0.8, []]), json!([30, 0.75, []])]);
 }
+
+#[test]
+fn a_collection_that_was_sweeping_when_the_log_began_stays_with_its_heap() {
+    let lines = steady_lines(0, 10, |_| ());
+    let late = lines[20].replace("gc.sequence=21 ", "gc.sequence=10 ");
+    let heaps = heaps(lines[10..20].concat() + &late);
+    assert_eq!(
+        (heaps.len(), &heaps[0]["collections"], &heaps[0]["warnings"]),
+        (1, &json!(11), &json!([]))
+    );
+}
