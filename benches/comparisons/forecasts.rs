@@ -42,15 +42,17 @@ pub fn compare() {
         } else {
             logs::of_node("--trace-gc-nvp", workload)
         });
+        // Node's full lines teach neither the ring nor the forecast.
+        let teaching: Vec<_> = rows.iter().filter(|row| is_mmtk || row.kind() == "young").collect();
         let allocation = rates(
-            &rows,
+            &teaching,
             "allocation_rate",
             "allocation_forecast",
             ["allocated_bytes", "mutator_ms"],
         );
         let fulls: Vec<_> = rows.iter().filter(|row| row.kind() == "full").collect();
         let marking = rates(
-            if fulls.len() == rows.len() { &rows } else { &[] },
+            if fulls.len() == rows.len() { &fulls } else { &[] },
             "marking_speed",
             "marking_forecast",
             ["marked_bytes", "marking_ms"],
@@ -67,8 +69,8 @@ pub fn compare() {
     }
 }
 
-fn rates(rows: &[Row], ring: &str, forecast: &str, [bytes, time]: [&str; 2]) -> Vec<Trial> {
-    let trial = |pair: &[Row]| {
+fn rates(rows: &[&Row], ring: &str, forecast: &str, [bytes, time]: [&str; 2]) -> Vec<Trial> {
+    let trial = |pair: &[&Row]| {
         Some(Trial {
             ring: pair[0].get(ring)?,
             expected: pair[0].get(forecast)?,

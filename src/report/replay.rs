@@ -2,8 +2,10 @@
 
 use super::parse::{Entry, Form};
 use super::statistics::Statistics;
-use crate::estimate::{DEFAULT_HISTORY, Estimates, Estimators, Interval, WholeRun};
-use crate::values::{Allocated, Collection, Kind, Nanos, Tally};
+use crate::estimate::{
+    AllocationHistory, DEFAULT_HISTORY, Estimates, Estimators, Interval, WholeRun,
+};
+use crate::values::{Allocated, Collection, Kind, Nanos, Rate, Tally};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -27,6 +29,9 @@ pub(super) struct Replay {
     pub statistics: Statistics,
     pub latest: Estimators,
     pub whole: WholeRun,
+    /// The intervals of Node's full lines, which `latest` does not learn from.
+    passed_over: AllocationHistory,
+    passed_over_in_a_row: usize,
     /// The last collection whose interval the estimators have had.
     sequence: u64,
     /// The previous line's time, and its object bytes afterwards.
@@ -46,6 +51,8 @@ impl Replay {
             statistics,
             latest: Estimators::for_replay(history, forecasts),
             whole: WholeRun::new(),
+            passed_over: AllocationHistory::new(DEFAULT_HISTORY),
+            passed_over_in_a_row: 0,
             sequence: 0,
             previous: None,
             waiting: Vec::new(),
@@ -55,6 +62,14 @@ impl Replay {
     /// Whether the collection of this number may still come.
     pub(super) fn lacks(&self, sequence: u64) -> bool {
         sequence > self.sequence && self.waiting.iter().all(|record| record.sequence != sequence)
+    }
+
+    /// The ring's rate, unless that is empty or a whole ring out of date, as when V8 allocates straight
+    /// into the old generation.
+    pub(super) fn recent_allocation_rate(&self) -> Option<Rate> {
+        let is_current = self.passed_over_in_a_row < DEFAULT_HISTORY;
+        let learned = self.latest.estimates().allocation_rate().filter(|_| is_current);
+        learned.or_else(|| self.passed_over.sums().rate())
     }
 
     pub(super) fn add(&mut self, entry: Entry<'_>, emit: &mut impl Emit) -> Result<()> {
@@ -118,9 +133,16 @@ impl Replay {
 
     fn close_interval(&mut self, record: &Collection) {
         let interval = Interval::of(record);
-        self.latest.extend_interval(interval);
-        self.latest.close_interval();
         self.whole.add_interval(interval);
+        if self.statistics.form == Form::NodeNameValue && record.kind == Kind::Full {
+            self.passed_over.extend(interval);
+            self.passed_over.close();
+            self.passed_over_in_a_row += 1;
+        } else {
+            self.latest.extend_interval(interval);
+            self.latest.close_interval();
+            self.passed_over_in_a_row = 0;
+        }
     }
 
     fn finish(
@@ -142,8 +164,8 @@ impl Replay {
         self.whole.add_collection(record);
         record.before.object_bytes = record.before.object_bytes.or(withheld);
 
+        self.statistics.add(record, self.recent_allocation_rate());
         let estimates = self.latest.estimates();
-        self.statistics.add(record, estimates);
         emit(Row { heap: &self.statistics.name, record, has_interval, estimates })
     }
 }
@@ -174,9 +196,8 @@ fn settle_interval(
         return false;
     };
     if form == Form::NodeNameValue {
-        // Around a full collection, V8's figures are those of another event.
-        return record.kind == Kind::Young
-            && Nanos::from(record.mutator_time) > Nanos::ZERO
+        // Around a full collection, V8's figures may be those of another event.
+        return Nanos::from(record.mutator_time) > Nanos::ZERO
             && record.allocated.total() == growth;
     }
     record.allocated = Allocated([growth, 0, 0]);

@@ -2,7 +2,6 @@
 
 use super::parse::Form;
 use super::pauses::{Pause, single_pauses};
-use crate::estimate::Estimates;
 use crate::values::{Collection, Kind, Nanos, Rate, Tally};
 use foldhash::HashMap;
 
@@ -102,7 +101,7 @@ impl Statistics {
         }
     }
 
-    pub(super) fn add(&mut self, record: &Collection, estimates: &Estimates) {
+    pub(super) fn add(&mut self, record: &Collection, allocation_rate: Option<Rate>) {
         let interval = Nanos::from(record.mutator_time) + record.paused_in_interval.into();
         self.start =
             self.start.min(Nanos::from(record.last_pause_end) - interval).min(record.start.into());
@@ -134,7 +133,7 @@ impl Statistics {
                 time: record.last_pause_end.into(),
                 bytes_before: record.before.object_bytes,
                 bytes_after: record.after.object_bytes,
-                allocation_rate: estimates.allocation_rate(),
+                allocation_rate,
             });
         }
     }

@@ -117,6 +117,7 @@ impl Summary {
 
 impl Heap {
     fn new(replay: Replay) -> Self {
+        let allocation_rate = replay.recent_allocation_rate().map(Rate::bytes_per_ms);
         let Replay { mut statistics, latest, whole, .. } = replay;
         statistics.marking.merge(latest.estimates().open_cycle_marking().into());
         pauses::put_in_order(&mut statistics.pauses);
@@ -153,7 +154,7 @@ impl Heap {
             longest_pauses: statistics.longest.iter().map(LongPause::new).collect(),
             phases: phases(&statistics),
             whole_log: Rates::new(whole.estimates()),
-            latest: Rates::new(latest.estimates()),
+            latest: Rates { allocation_rate, ..Rates::new(latest.estimates()) },
             minimum_utilization: windows(&statistics.pauses, span),
             heap_after_full: (trend.count > 0).then(|| HeapTrend {
                 collections: trend.count,

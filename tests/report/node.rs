@@ -82,6 +82,34 @@ fn only_young_lines_that_add_up_teach_the_allocation_rate() {
 }
 
 #[test]
+fn the_summary_follows_a_heap_that_has_only_full_collections() {
+    // Each line is 1 ms of mutator time.
+    let log = |lines: &[(&str, u32)]| -> String {
+        let lines = lines.iter().zip(1..).map(|((gc, bytes), place)| {
+            let sizes = format!("total_size_before={bytes} total_size_after=0 allocated={bytes}");
+            let rest = format!("mutator=1.0 gc={gc} {sizes} promoted=0 promotion_ratio=0.0%");
+            line("0x1", 3 * place, &rest)
+        });
+        lines.collect()
+    };
+    let rates = |lines: &[_]| {
+        let heap = heaps(log(lines)).remove(0);
+        ["whole_log", "latest"].map(|span| heap[span]["allocation_rate"].as_f64().unwrap())
+    };
+    let young = [("s", 9000); 2];
+    let pretenured = |fulls| [&young[..], &vec![("mc", 200); fulls]].concat();
+    assert_eq!(rates(&pretenured(9)), [1080.0, 9000.0]);
+    assert_eq!(rates(&pretenured(10)), [1000.0, 200.0]);
+    assert_eq!(rates(&[&pretenured(10), &young[..]].concat())[1], 9000.0);
+    assert_eq!(rates(&[("mc", 200); 2]), [200.0; 2]);
+    let last = rows(log(&pretenured(10))).pop().unwrap();
+    assert_eq!(
+        ["allocation_rate", "allocated_bytes", "mutator_ms"].map(|name| number(&last, name)),
+        [9000.0, 200.0, 1.0].map(Some)
+    );
+}
+
+#[test]
 fn survival_of_zero_counts_but_a_stale_one_does_not() {
     let log = [("s", 400, 40.0), ("s", 0, 0.0), ("mc", 0, 70.0), ("mc", 500, 50.0)].map(
         |(gc, promoted, percent)| {
