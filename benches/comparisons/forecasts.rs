@@ -40,7 +40,7 @@ pub fn compare() {
         let rows = logs::rows(&if is_mmtk {
             logs::of_mmtk(workload)
         } else {
-            logs::of_node("--trace-gc-nvp", workload)
+            logs::of_node("--trace-gc-nvp", workload, logs::SMALL_SEMI_SPACE_MIB)
         });
         // Node's full lines teach neither the ring nor the forecast.
         let teaching: Vec<_> = rows.iter().filter(|row| is_mmtk || row.kind() == "young").collect();

@@ -6,10 +6,16 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// A small young generation gives a few hundred collections a second.
-pub fn of_node(flag: &str, workload: &str) -> String {
+/// A young generation that gives a few hundred collections a second.
+pub const SMALL_SEMI_SPACE_MIB: u32 = 4;
+
+pub fn of_node(flag: &str, workload: &str, semi_space_mib: u32) -> String {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/comparisons/workloads.js");
-    stdout_of(Command::new("node").args([flag, "--max-semi-space-size=4", script, workload, "6"]))
+    let mut node = Command::new("node");
+    // Or V8 now and then allocates straight into the old generation, and a run has no young rate.
+    node.arg("--no-allocation-site-pretenuring");
+    node.arg(format!("--max-semi-space-size={semi_space_mib}"));
+    stdout_of(node.args([flag, script, workload, "6"]))
 }
 
 /// It fails if the run does, as when it is out of memory.

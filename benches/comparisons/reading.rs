@@ -18,6 +18,7 @@ const PEER: &str = r#"
 "#;
 
 pub fn compare() {
+    let of_node = |flag| logs::of_node(flag, "steps", logs::SMALL_SEMI_SPACE_MIB);
     let (peer, path, page) = (scratch("npm"), scratch("long.log"), scratch("long.html"));
     stdout_of(
         Command::new("npm")
@@ -29,8 +30,8 @@ pub fn compare() {
         "| log | MB | collections | summary | `--csv` | `--html` | gc-log-parser |\n|---|--:|--:|--:|--:|--:|--:|"
     );
     for (name, sample, has_peer) in [
-        ("`--trace-gc-nvp`", logs::of_node("--trace-gc-nvp", "steps"), true),
-        ("`--trace-gc`", logs::of_node("--trace-gc", "steps"), false),
+        ("`--trace-gc-nvp`", of_node("--trace-gc-nvp"), true),
+        ("`--trace-gc`", of_node("--trace-gc"), false),
         ("our name=value", logs::of_mmtk("--workload phases"), false),
     ] {
         for megabytes in [100, 1000] {

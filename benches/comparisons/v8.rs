@@ -5,6 +5,9 @@ use crate::programs::{median, stdout_of};
 use regex::Regex;
 use std::process::Command;
 
+/// Node 20's default. A quarter of it fills in 0.4 ms, which the log's rounding to 0.1 ms spoils.
+const SEMI_SPACE_MIB: u32 = 16;
+
 pub fn compare() {
     let version = stdout_of(Command::new("node").args(["-p", "parseInt(process.versions.node)"]));
     let version: u32 = version.trim().parse().unwrap();
@@ -15,7 +18,7 @@ pub fn compare() {
         "| workload | collections | {speed} | allocation_rate | survival_percent |\n|---|--:|--:|--:|--:|"
     );
     for workload in ["even", "steps", "waves", "bursts"] {
-        let log = logs::of_node("--trace-gc-nvp", workload);
+        let log = logs::of_node("--trace-gc-nvp", workload, SEMI_SPACE_MIB);
         let rows = logs::rows(&log);
         let lines = log.lines().filter(|line| line.contains("pause"));
         assert_eq!(rows.len(), lines.clone().count());
