@@ -52,8 +52,10 @@ test("pprof reads a runtime's own stacks", () => {
   const [site, bytes] = top("run.pb.gz", "alloc_space")[0];
   assert.equal(site, "churn_trees");
   near(bytes, allocated, 0.12);
-  const inUse = new Map(top("run.pb.gz", "inuse_space"));
-  assert.ok(inUse.get("plant_forest") > 4e6 && !(inUse.get("churn_trees") > 1e8));
+  const [made, inUse] = ["alloc_space", "inuse_space"].map((type) => new Map(top("alone.pb.gz", type)));
+  assert.ok(made.get("plant_forest") > 4e6 && made.get("churn_trees") > 1e9);
+  assert.equal(inUse.get("plant_forest"), made.get("plant_forest"));
+  assert.ok(!(inUse.get("churn_trees") > 1e8));
 });
 
 test("DevTools shows a track for the pauses and for each worker", async () => {
