@@ -49,9 +49,11 @@ fn scaled(time: f64) -> Goal {
 }
 
 fn recording() {
+    use stepping::{IN_CALLBACK, INLINED, host_phase_race};
     race("count bytes", counting::RACE, 1.1, Some(2.0));
     race("a marking step", stepping::RACE, 1.25, Some(2.0));
-    race("a step of a host's phase", stepping::HOST_PHASE_RACE, 1.25, Some(2.0));
+    race("a step of a host's phase", &host_phase_race::<INLINED>(), 1.25, Some(2.0));
+    race("the same, from a callback", &host_phase_race::<IN_CALLBACK>(), 1.25, Some(2.0));
     race("a timed scope", timing::SCOPE_RACE, 1.1, None);
     race("a lap", timing::LAP_RACE, 1.15, None);
     in_company::<Count>("count bytes");

@@ -1,7 +1,7 @@
 //! A step with a given duration: a count, two sums and a maximum that another thread can read.
 
 use super::counting::{METADATA, rendered};
-use super::{Call, Contestant, FLOOR, OURS, Sums, for_inputs, in_batches, nanos};
+use super::{Call, Contestant, FLOOR, Input, OURS, Sums, for_inputs, in_batches, nanos};
 use gc_tracer::{Phase, PhaseClass, Recorder, Totals, Tracer};
 use hdrhistogram::Histogram;
 use metrics::{Key, Recorder as _};
@@ -12,15 +12,34 @@ use std::time::Duration;
 
 pub const RACE: &[Contestant] = &[
     (OURS, Step::alone),
-    (FLOOR, seqlock),
-    ("rtrb", with_rtrb),
+    (FLOOR, seqlock::<INLINED>),
+    ("rtrb", with_rtrb::<INLINED>),
     ("hdrhistogram", with_hdrhistogram),
     ("parking_lot", with_mutex),
     ("metrics", with_metrics),
 ];
 
-pub const HOST_PHASE_RACE: &[Contestant] =
-    &[(OURS, in_host_phase), (FLOOR, seqlock), ("rtrb", with_rtrb)];
+pub const INLINED: bool = false;
+pub const IN_CALLBACK: bool = true;
+
+pub fn host_phase_race<const IS_CALLBACK: bool>() -> [Contestant; 3] {
+    [
+        (OURS, in_host_phase::<IS_CALLBACK>),
+        (FLOOR, seqlock::<IS_CALLBACK>),
+        ("rtrb", with_rtrb::<IS_CALLBACK>),
+    ]
+}
+
+/// In a callback, a contestant can keep nothing in registers from one step to the next.
+#[inline(always)]
+fn each<const IS_CALLBACK: bool>(batch: &[Input], mut step: impl FnMut(Duration, u64)) {
+    if IS_CALLBACK {
+        let step: &mut dyn FnMut(Duration, u64) = black_box(&mut step);
+        batch.iter().for_each(|input| step(input.duration, input.bytes));
+    } else {
+        batch.iter().for_each(|input| step(input.duration, input.bytes));
+    }
+}
 
 pub struct Step;
 
@@ -40,18 +59,21 @@ impl Call for Step {
 
 /// The least that publishes a whole step. Its reader must wait for a writer that is frozen.
 #[inline(never)]
-fn seqlock(times: u64) -> Duration {
+fn seqlock<const IS_CALLBACK: bool>(times: u64) -> Duration {
     let words: [AtomicU64; 4] = Default::default();
-    let [version, bytes, total, longest] = black_box(&words);
+    let shared = black_box(&words);
     let mut sums = Sums::default();
-    let time = for_inputs(times, |input| {
-        sums.add(nanos(input.duration), input.bytes);
-        version.store(2 * sums.steps - 1, Relaxed);
-        fence(Release);
-        bytes.store(sums.bytes, Relaxed);
-        total.store(sums.nanos, Relaxed);
-        longest.store(sums.longest, Relaxed);
-        version.store(2 * sums.steps, Release);
+    let time = in_batches(times, |batch| {
+        each::<IS_CALLBACK>(batch, |duration, step_bytes| {
+            let [version, bytes, total, longest] = shared;
+            sums.add(nanos(duration), step_bytes);
+            version.store(2 * sums.steps - 1, Relaxed);
+            fence(Release);
+            bytes.store(sums.bytes, Relaxed);
+            total.store(sums.nanos, Relaxed);
+            longest.store(sums.longest, Relaxed);
+            version.store(2 * sums.steps, Release);
+        })
     });
     let [version, bytes, nanos, longest] = words.map(AtomicU64::into_inner);
     assert_eq!(Sums { steps: version / 2, bytes, nanos, longest }, Sums::expected(times));
@@ -60,13 +82,13 @@ fn seqlock(times: u64) -> Duration {
 
 /// A push for each step, and the fold in its fastest form: whole chunks, from a warm cache.
 #[inline(never)]
-fn with_rtrb(times: u64) -> Duration {
+fn with_rtrb<const IS_CALLBACK: bool>(times: u64) -> Duration {
     let (mut producer, mut consumer) = rtrb::RingBuffer::new(1024);
     let mut sums = Sums::default();
     let time = in_batches(times, |batch| {
-        for input in batch {
-            producer.push((nanos(input.duration), input.bytes)).unwrap();
-        }
+        each::<IS_CALLBACK>(batch, |duration, bytes| {
+            producer.push((nanos(duration), bytes)).unwrap()
+        });
         let chunk = consumer.read_chunk(consumer.slots()).unwrap();
         let (first, second) = chunk.as_slices();
         for part in [first, second] {
@@ -124,15 +146,21 @@ fn with_metrics(times: u64) -> Duration {
 }
 
 /// A step of a host's own phase, whose ring has shorter blocks.
-fn in_host_phase(times: u64) -> Duration {
+fn in_host_phase<const IS_CALLBACK: bool>(times: u64) -> Duration {
     #[inline(never)]
-    fn repeat(recorder: &mut Recorder, phase: Phase, times: u64) -> Duration {
-        for_inputs(times, |input| recorder.step(phase, input.duration, input.bytes))
+    fn repeat<const IS_CALLBACK: bool>(
+        recorder: &mut Recorder,
+        phase: Phase,
+        times: u64,
+    ) -> Duration {
+        in_batches(times, |batch| {
+            each::<IS_CALLBACK>(batch, |duration, bytes| recorder.step(phase, duration, bytes))
+        })
     }
     let mut builder = Tracer::builder();
     let phase = black_box(builder.phase("sweep", PhaseClass::Cycle).unwrap());
     let mut tracer = builder.build();
-    let time = repeat(&mut tracer.recorder(), phase, times);
+    let time = repeat::<IS_CALLBACK>(&mut tracer.recorder(), phase, times);
     tracer.sample();
     assert_eq!(tracer.totals().phases.get(phase).unwrap().bytes, Sums::expected(times).bytes);
     time

@@ -1,7 +1,7 @@
 //! One thread's buffer: the only memory that a recorder and the collector share.
 
 use super::flight::Track;
-use super::raw::{Counter, Cursor, Detours, Drained, StepRing};
+use super::raw::{Counter, Cursor, Drained, StepRing};
 use crate::sync::CachePadded;
 use crate::values::{Allocated, Anomaly, MARKING, Nanos, PHASE_SLOTS, Space, Tally};
 
@@ -72,28 +72,14 @@ impl Buffer {
         self.head.counters.allocated[space as usize].add(bytes);
     }
 
-    /// With `Detours::Always`, every step calls `on_detour`.
-    ///
     /// A step is inlined by force all the way down: with two rings in it, the compiler declines.
     #[inline(always)]
-    pub(super) fn step(
-        &self,
-        slot: usize,
-        time: Nanos,
-        bytes: u64,
-        detours: Detours,
-        on_detour: impl FnOnce(),
-    ) {
-        let on_detour = |is_first| {
-            if is_first {
-                self.head.counters.used.set_bits(1 << slot);
-            }
-            on_detour();
-        };
+    pub(super) fn step(&self, slot: usize, time: Nanos, bytes: u64) {
+        let on_first = || self.head.counters.used.set_bits(1 << slot);
         if slot == MARKING {
-            self.marking.push(time, bytes, detours, on_detour);
+            self.marking.push(time, bytes, on_first);
         } else if let Some(ring) = self.head.host_phases.get(slot - 1) {
-            ring.push(time, bytes, detours, on_detour);
+            ring.push(time, bytes, on_first);
         } else {
             self.foreign_step(time, bytes);
         }

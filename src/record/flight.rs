@@ -52,6 +52,10 @@ impl Track {
     pub(super) fn new(events: usize) -> Self {
         Self { steps: Journal::new(events), names: Journal::new(NAMES) }
     }
+
+    pub(super) fn rename(&self, name: &str) {
+        self.names.push(&Label::new(name));
+    }
 }
 
 /// A pause, or the end of a sweep, which takes no time.

@@ -1,8 +1,8 @@
 //! A thread's handle for recording, and the handle that makes them.
 
 use super::buffer::{Buffer, Role};
-use super::flight::{Label, StepEvent, Track};
-use super::raw::{Claim, Detours};
+use super::flight::{StepEvent, Track};
+use super::raw::Claim;
 use super::{Shared, Ticks, Timer};
 use crate::sync::Arc;
 use crate::values::{Nanos, Phase, PhaseIds, Space, TracerId};
@@ -50,8 +50,8 @@ pub struct Recorder {
     buffer: Claim<Buffer>,
     phase_ids: PhaseIds,
     lap_start: Ticks,
-    /// Always, if steps also go to the flight recorder.
-    detours: Detours,
+    /// A copy of what the buffer knows, which the compiler can test once for a whole loop.
+    has_track: bool,
     shared: Arc<Shared>,
 }
 
@@ -59,18 +59,18 @@ impl Recorder {
     pub(crate) fn new(shared: &Arc<Shared>, role: Role) -> Self {
         let track = || shared.flight.as_ref().map(|flight| Track::new(flight.events_per_track));
         let make = || Buffer::new(shared.phases.slots.len(), track());
-        let mut recorder = Self {
-            // SAFETY: the registry is inside `shared`, which we hold until the claim is gone.
-            buffer: unsafe { shared.buffers(role).claim(make) },
+        // SAFETY: the registry is inside `shared`, which we hold until the claim is gone.
+        let buffer = unsafe { shared.buffers(role).claim(make) };
+        if let Some(track) = buffer.track() {
+            track.rename(std::thread::current().name().unwrap_or_default());
+        }
+        Self {
+            has_track: buffer.track().is_some(),
+            buffer,
             phase_ids: shared.phases.ids,
             lap_start: Ticks::NEVER,
-            detours: if shared.flight.is_some() { Detours::Always } else { Detours::OncePerBlock },
             shared: Arc::clone(shared),
-        };
-        if shared.flight.is_some() {
-            recorder.set_name(std::thread::current().name().unwrap_or_default());
         }
-        recorder
     }
 
     /// Counts allocated bytes, per object or per allocation buffer.
@@ -129,7 +129,7 @@ impl Recorder {
     /// Until then, the track has the name of the thread that got the recorder.
     pub fn set_name(&mut self, name: &str) {
         if let Some(track) = self.buffer.track() {
-            track.names.push(&Label::new(name));
+            track.rename(name);
         }
     }
 
@@ -154,25 +154,28 @@ impl Recorder {
     #[inline(always)]
     fn record(&self, phase: Phase, time: Nanos, bytes: u64, end: Option<Ticks>) {
         let slot = self.phase_ids.slot(phase);
-        let (buffer, shared) = (&*self.buffer, &*self.shared);
-        let detours = if cfg!(feature = "timeline") { self.detours } else { Detours::OncePerBlock };
-        buffer.step(slot, time, bytes, detours, move || {
-            if let Some(track) = buffer.track() {
-                add_to_track(track, shared, slot, time, bytes, end);
-            }
-        });
+        if cfg!(feature = "timeline") && self.has_track {
+            record_with_track(&self.buffer, &self.shared, slot, time, bytes, end);
+        } else {
+            self.buffer.step(slot, time, bytes);
+        }
     }
 }
 
+/// Out of line and complete, so that a step without a timeline keeps nothing across a call.
 #[cold]
-fn add_to_track(
-    track: &Track,
+#[inline(never)]
+fn record_with_track(
+    buffer: &Buffer,
     shared: &Shared,
     slot: usize,
     time: Nanos,
     bytes: u64,
     end: Option<Ticks>,
 ) {
+    buffer.step(slot, time, bytes);
+    // Another tracer's phase has no name here.
+    let Some(track) = buffer.track().filter(|_| slot < shared.phases.slots.len()) else { return };
     let timebase = &shared.timebase;
     let end = timebase.between(shared.created, end.unwrap_or_else(|| timebase.now()));
     let (slot, name) = (slot as u32, track.names.written() as u32);

@@ -41,6 +41,16 @@ fn it_is_off_by_default_and_valid_when_empty() {
 }
 
 #[test]
+fn another_tracers_phase_is_counted_but_has_no_span() {
+    let foreign = Tracer::builder().phase("foreign", PhaseClass::Cycle).unwrap();
+    let mut rig = Rig::with(|builder| builder.timeline(8));
+    rig.recorder.step(foreign, ms(1), 30);
+    rig.tracer.sample();
+    assert_eq!(rig.tracer.totals().foreign_steps.bytes, 30);
+    assert_eq!(write(&rig.tracer).1, (0, 0));
+}
+
+#[test]
 fn each_thread_has_a_track_and_the_heap_a_counter() {
     let mut rig = Rig::with(|builder| builder.timeline(8));
     rig.recorder.set_name(HOSTILE);

@@ -20,7 +20,7 @@ pub use journal::Journal;
 #[cfg(feature = "profile")]
 pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry};
-pub(crate) use step_ring::{Detours, Drained, StepRing};
+pub(crate) use step_ring::{Drained, StepRing};
 
 /// How often a reader tries before it leaves a fast writer for later.
 const READ_ATTEMPTS: usize = if cfg!(gc_tracer_models) { 2 } else { 4 };

@@ -59,14 +59,6 @@ pub(crate) struct StepRing<const BLOCK: usize> {
     blocks: [[Entry; BLOCK]; 2],
 }
 
-/// Which steps leave the fast path. It is a mask, so that the choice costs no branch of its own.
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub(crate) enum Detours {
-    Always = 0,
-    OncePerBlock = u8::MAX,
-}
-
 /// What a drain found.
 pub(crate) enum Drained {
     Nothing,
@@ -92,35 +84,42 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
 
     /// Records a step. Only the owner of the enclosing buffer may call this.
     ///
-    /// If the step starts a block, or `detours` says always, it first calls `on_detour` with
-    /// whether it is the ring's first.
+    /// Before the ring's first step, it calls `on_first`.
     #[inline(always)]
-    pub(crate) fn push(
-        &self,
-        time: Nanos,
-        bytes: u64,
-        detours: Detours,
-        on_detour: impl FnOnce(bool),
-    ) {
+    pub(crate) fn push(&self, time: Nanos, bytes: u64, on_first: impl FnOnce()) {
         let written = self.steps.written();
-        self.steps.publish(written.wrapping_add(1), || {
-            if written & (BLOCK as u64 - 1) & detours as u64 == 0 {
-                on_detour(written == 0);
-                self.fold_if_block_ends(written);
+        if written.is_multiple_of(BLOCK as u64) {
+            if written == 0 {
+                on_first();
             }
-            let entry = self.entry_after(written);
-            entry.bytes.store(bytes, Relaxed);
-            entry.nanos.store(time.0, Relaxed);
+            self.fold_and_push(written, time, bytes);
+        } else {
+            self.steps.publish(written.wrapping_add(1), || self.fill(written, time, bytes));
+        }
+    }
+
+    /// Out of line and complete, so that the usual step keeps nothing across a call.
+    #[cold]
+    #[inline(never)]
+    fn fold_and_push(&self, written: u64, time: Nanos, bytes: u64) {
+        self.steps.publish(written.wrapping_add(1), || {
+            if written > 0 {
+                self.fold(written);
+            }
+            self.fill(written, time, bytes);
         });
     }
 
+    #[inline(always)]
+    fn fill(&self, written: u64, time: Nanos, bytes: u64) {
+        let entry = self.entry_after(written);
+        entry.bytes.store(bytes, Relaxed);
+        entry.nanos.store(time.0, Relaxed);
+    }
+
     /// Writes the checkpoint of the steps up to `end`.
-    #[cold]
-    #[inline(never)]
-    fn fold_if_block_ends(&self, end: u64) {
-        if end == 0 || !end.is_multiple_of(BLOCK as u64) {
-            return;
-        }
+    #[inline(always)]
+    fn fold(&self, end: u64) {
         let half = Self::half_after(end);
         let (previous, next) = (&self.checkpoints[1 - half], &self.checkpoints[half]);
         let block = self.blocks[1 - half].iter();
@@ -141,13 +140,13 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
         let cut = self.cut.step.get();
         next.since_cut.store(cut, Relaxed);
         if load_own(&previous.since_cut) != cut {
+            rarely();
             self.restart_longest(cut, end);
         }
     }
 
     /// If the ring no longer reaches back to the cut, the old maximum stays, as a bound.
-    #[cold]
-    #[inline(never)]
+    #[inline(always)]
     fn restart_longest(&self, cut: u64, end: u64) {
         let checkpoint = &self.checkpoints[Self::half_after(end)];
         if end.wrapping_sub(cut) <= Self::ENTRIES {
