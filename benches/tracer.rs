@@ -19,6 +19,11 @@ fn main() {
     for (work, contestants) in [
         ("count bytes", counting::RACE),
         ("step", stepping::RACE),
+        ("host's phase", &stepping::host_phase_race::<{ stepping::INLINED }>()),
+        (
+            "host's phase, from a callback",
+            &stepping::host_phase_race::<{ stepping::IN_CALLBACK }>(),
+        ),
         ("timed scope", timing::SCOPE_RACE),
         ("lap", timing::LAP_RACE),
         ("pause", &pauses),
