@@ -40,16 +40,10 @@ pub fn build(arguments: &str, name: &str) -> PathBuf {
     let arguments = format!("rustc --quiet --release --message-format json {arguments}");
     let messages = stdout_of(cargo().args(arguments.split(' ')));
     let executable = |line| {
-        {
-            let message: serde_json::Value = serde_json::from_str(line).ok()?;
-            // A benchmark's build also makes the command.
-            Some(
-                message["executable"]
-                    .as_str()
-                    .filter(|_| message["target"]["name"] != "gc-tracer")?
-                    .to_owned(),
-            )
-        }
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        // A benchmark's build also makes the command.
+        let is_wanted = message["target"]["name"] != "gc-tracer";
+        message["executable"].as_str().filter(|_| is_wanted).map(str::to_owned)
     };
     let copy = scratch(name);
     std::fs::copy(messages.lines().rev().find_map(executable).unwrap(), &copy).unwrap();

@@ -61,7 +61,7 @@ struct Mapping {
     #[prost(uint64, tag = "4")]
     file_offset: u64,
     #[prost(uint64, tag = "5")]
-    pub(super) file: u64,
+    file: u64,
     #[prost(uint64, tag = "6")]
     build_id: u64,
     #[prost(bool, tag = "7")]
@@ -95,7 +95,7 @@ struct Function {
     #[prost(uint64, tag = "2")]
     name: u64,
     #[prost(uint64, tag = "4")]
-    pub(super) file: u64,
+    file: u64,
 }
 
 /// A place in a program's source.

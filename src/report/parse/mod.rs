@@ -190,20 +190,19 @@ impl LineReader {
         }
         let body = str::from_utf8(body).map_err(|_| Damage::Garbled)?;
         let (record, reasons) = (&mut self.record, &mut self.reasons);
-        if ours::wrote(body) {
-            ours::parse(body, &mut self.our_keys, reasons, record)
-                .map(|()| Some(Form::OurNameValue))
+        let form = if ours::wrote(body) {
+            ours::parse(body, &mut self.our_keys, reasons, record)?;
+            Form::OurNameValue
         } else if body.starts_with(NAME_VALUE_START) {
-            self.node
-                .name_value(source, time, body, is_ended, reasons, record)
-                .map(|()| Some(Form::NodeNameValue))
+            self.node.name_value(source, time, body, is_ended, reasons, record)?;
+            Form::NodeNameValue
         } else if body.starts_with(JSON_START) {
-            self.node
-                .json(time, &body[JSON_START.len() - 1..], reasons, record)
-                .map(|()| Some(Form::NodeNameValue))
+            self.node.json(time, &body[JSON_START.len() - 1..], reasons, record)?;
+            Form::NodeNameValue
         } else {
-            short::parse(time, body, is_ended, reasons, record)
-        }
+            short::parse(time, body, is_ended, reasons, record)?
+        };
+        Ok(Some(form))
     }
 
     fn remember(&mut self, source: &str, time: Duration) {

@@ -22,8 +22,8 @@ pub(super) fn parse(
     is_ended: bool,
     reasons: &mut Names,
     record: &mut Collection,
-) -> Parsed<Option<Form>> {
-    Scanner(body).line(end, is_ended, reasons, record).map(Some).ok_or(Damage::Garbled)
+) -> Parsed<Form> {
+    Scanner(body).line(end, is_ended, reasons, record).ok_or(Damage::Garbled)
 }
 
 /// What is left of the line. A method that returns `None` has met something else than it takes.
