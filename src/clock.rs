@@ -1,7 +1,7 @@
 //! Replaceable sources of time.
 
-use crate::sync::Relaxed;
-use crate::sync::unmodelled::{Arc, AtomicU64};
+use crate::lockfree::sync::Relaxed;
+use crate::lockfree::sync::unmodelled::{Arc, AtomicU64};
 use crate::values::Nanos;
 use std::time::{Duration, SystemTime};
 

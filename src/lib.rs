@@ -7,31 +7,30 @@
 mod clock;
 mod collect;
 mod estimate;
+mod export;
+mod lockfree;
 mod log;
 pub mod pacing;
 mod record;
-mod sync;
 mod values;
 
 // These have statics or threads of their own, which a loom model cannot hold.
 #[cfg(all(feature = "allocator", not(gc_tracer_loom)))]
 pub mod allocator;
-#[cfg(all(feature = "monitor", not(gc_tracer_loom)))]
-pub mod monitor;
 #[cfg(all(feature = "profile", not(gc_tracer_loom)))]
 pub mod profile;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod report;
-#[cfg(feature = "timeline")]
-mod timeline;
 
 #[cfg(all(feature = "allocator", not(gc_tracer_loom)))]
 pub use allocator::wrapper::TracingAllocator;
 #[cfg(feature = "subscribe")]
 pub use collect::Subscriber;
+#[cfg(all(feature = "monitor", not(gc_tracer_loom)))]
+pub use export::monitor;
 #[cfg(feature = "timeline")]
-pub use timeline::{Timeline, TimelineEvents};
+pub use export::timeline::{Timeline, TimelineEvents};
 
 pub use clock::{Clock, ManualClock};
 pub use collect::{
@@ -52,5 +51,5 @@ pub mod manual;
 #[cfg(gc_tracer_models)]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::record::raw::{AddressMap, Journal};
+    pub use crate::lockfree::{AddressMap, Journal};
 }

@@ -3,8 +3,8 @@
 //! Its memory comes from `System`, so nothing here calls the global allocator.
 
 use super::Usage;
-use crate::record::raw::{Claim, Counter, Registry};
-use crate::sync::{AtomicU64, CachePadded, Relaxed};
+use crate::lockfree::sync::{AtomicU64, CachePadded, Relaxed};
+use crate::lockfree::{Claim, Counter, Registry};
 use std::alloc::System;
 use std::cell::{Cell, OnceCell};
 

@@ -4,9 +4,9 @@ use super::Tracer;
 use super::ledger::Ledger;
 use crate::Clock;
 use crate::estimate::{DEFAULT_HISTORY, LONGEST_HISTORY};
+use crate::lockfree::sync::unmodelled::Arc;
 use crate::log;
 use crate::record::{Shared, Timebase, flight::Flight};
-use crate::sync::unmodelled::Arc;
 use crate::values::{Phase, PhaseClass, PhaseTable};
 use std::{error, fmt};
 

@@ -4,9 +4,9 @@ use super::ledger::Outlet;
 use super::outcome::{Outcome, Progress};
 use super::pauses::Pause;
 use super::reader::Publisher;
+use crate::lockfree::sync::Arc;
 use crate::record::Shared;
 use crate::record::flight::{Label, PauseEvent};
-use crate::sync::Arc;
 use crate::values::{Collection, HeapSize, Kind, Nanos};
 use std::time::SystemTime;
 

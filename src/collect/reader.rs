@@ -3,8 +3,9 @@
 use super::ledger::Ledger;
 use super::totals::{Lifetime, Totals};
 use crate::estimate::{Estimates, Figures};
-use crate::record::{Shared, raw::Journal};
-use crate::sync::{Arc, Atomic, Relaxed};
+use crate::lockfree::Journal;
+use crate::lockfree::sync::{Arc, Atomic, Relaxed};
+use crate::record::Shared;
 use crate::values::{Nanos, TracerId};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use std::fmt;

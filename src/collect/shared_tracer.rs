@@ -1,7 +1,7 @@
 //! A tracer behind a lock, for hooks that take `&self`.
 
 use super::Tracer;
-use crate::sync::{Arc, Mutex};
+use crate::lockfree::sync::{Arc, Mutex};
 use std::fmt;
 use std::ops::DerefMut;
 

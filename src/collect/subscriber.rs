@@ -1,6 +1,6 @@
 //! Bounded queues of finished collections.
 
-use crate::sync::{Arc, ArrayQueue, AtomicU64, Relaxed};
+use crate::lockfree::sync::{Arc, ArrayQueue, AtomicU64, Relaxed};
 use crate::values::Collection;
 use std::fmt;
 

@@ -4,7 +4,7 @@ use super::DEEPEST_STACK;
 use super::pprof::{Frame, ProfileBuilder};
 use super::sampling::{Countdown, Switch, Weight};
 use super::sites::{SiteId, Sites};
-use crate::sync::Arc;
+use crate::lockfree::sync::Arc;
 use crate::values::TracerId;
 use std::io::{self, Write};
 use std::{fmt, slice};

@@ -1,6 +1,6 @@
 //! Which allocations are sampled, and what each sample stands for.
 
-use crate::sync::{AtomicU64, Relaxed};
+use crate::lockfree::sync::{AtomicU64, Relaxed};
 use std::cell::Cell;
 
 /// While sampling is off, a thread looks at the switch about this often, in bytes.

@@ -1,8 +1,8 @@
 //! Sums per call stack, in bounded memory and without a lock.
 
 use super::sampling::Weight;
-use crate::record::raw::OnceBox;
-use crate::sync::{AtomicU64, Relaxed};
+use crate::lockfree::OnceBox;
+use crate::lockfree::sync::{AtomicU64, Relaxed};
 use std::alloc::System;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::time::SystemTime;

@@ -1,8 +1,8 @@
 //! One thread's buffer: the only memory that a recorder and the collector share.
 
 use super::flight::Track;
-use super::raw::{Counter, Cursor, Drained, StepRing};
-use crate::sync::CachePadded;
+use crate::lockfree::sync::CachePadded;
+use crate::lockfree::{Counter, Cursor, Drained, StepRing};
 use crate::values::{Allocated, Anomaly, MARKING, Nanos, PHASE_SLOTS, Space, Tally};
 
 /// Whose time a buffer's steps take.

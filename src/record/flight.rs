@@ -1,7 +1,7 @@
 //! The flight recorder's memory: the latest events, each in a journal with one writer.
 #![cfg_attr(not(feature = "timeline"), allow(dead_code))]
 
-use super::raw::Journal;
+use crate::lockfree::Journal;
 use crate::values::Nanos;
 use bytemuck::{Pod, Zeroable};
 

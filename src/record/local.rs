@@ -12,7 +12,7 @@
 //! ```
 
 use super::Recorder;
-use crate::sync::{LocalSlot, const_thread_local};
+use crate::lockfree::sync::{LocalSlot, const_thread_local};
 use std::cell::RefCell;
 use std::mem;
 

@@ -4,7 +4,6 @@ mod buffer;
 pub(crate) mod flight;
 mod host_counter;
 pub mod local;
-pub(crate) mod raw;
 mod recorder;
 mod shared;
 mod timebase;

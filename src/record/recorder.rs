@@ -2,9 +2,9 @@
 
 use super::buffer::{Buffer, Role};
 use super::flight::{StepEvent, Track};
-use super::raw::Claim;
 use super::{Shared, Ticks, Timer};
-use crate::sync::Arc;
+use crate::lockfree::Claim;
+use crate::lockfree::sync::Arc;
 use crate::values::{Nanos, Phase, PhaseIds, Space, TracerId};
 use std::fmt;
 use std::time::Duration;

@@ -2,8 +2,8 @@
 
 use super::buffer::{Buffer, Role, Sink};
 use super::flight::Flight;
-use super::raw::Registry;
 use super::{Ticks, Timebase};
+use crate::lockfree::Registry;
 use crate::values::{Allocated, PhaseTable, TracerId};
 
 pub(crate) struct Shared {

@@ -1,7 +1,7 @@
 //! A tracer's clock, in the form that is cheapest to read.
 
 use crate::Clock;
-use crate::sync::unmodelled::{Arc, LazyLock};
+use crate::lockfree::sync::unmodelled::{Arc, LazyLock};
 use crate::values::Nanos;
 use std::time::{Duration, SystemTime};
 

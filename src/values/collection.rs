@@ -1,7 +1,7 @@
 //! The record of one finished collection.
 
 use super::{Allocated, PhaseSteps, Rate, Steps};
-use crate::sync::{Relaxed, unmodelled::AtomicU64};
+use crate::lockfree::sync::{Relaxed, unmodelled::AtomicU64};
 use std::fmt;
 use std::time::{Duration, SystemTime};
 

@@ -1,7 +1,7 @@
 //! Named phases of a collector's work, and tables keyed by them.
 
 use super::{Steps, Tally};
-use crate::sync::{Relaxed, unmodelled::AtomicU64};
+use crate::lockfree::sync::{Relaxed, unmodelled::AtomicU64};
 use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
 use std::fmt;

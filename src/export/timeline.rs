@@ -1,8 +1,8 @@
 //! The flight recorder's events as a Chrome trace.
 
+use crate::lockfree::sync::Arc;
 use crate::record::flight::{Flight, PauseEvent, Track};
 use crate::record::{Role, Shared};
-use crate::sync::Arc;
 use crate::values::Nanos;
 use crate::{Tracer, TracerId};
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@
 //! thread's exit needs no flush. Two bitmaps per chunk let a drain skip the idle buffers.
 
 use super::once_box::{Global, Memory, OnceBox};
-use crate::sync::{Acquire, AtomicPtr, AtomicU64, Relaxed, Release, const_fn};
+use crate::lockfree::sync::{Acquire, AtomicPtr, AtomicU64, Relaxed, Release, const_fn};
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::{iter, mem};

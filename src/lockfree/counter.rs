@@ -3,7 +3,7 @@
 //! All accesses are Relaxed and have no partner: a total publishes nothing but itself, and
 //! coherence alone lets a reader see every addition that happens-before it, and never go back.
 
-use crate::sync::{AtomicU64, Relaxed, load_own};
+use crate::lockfree::sync::{AtomicU64, Relaxed, load_own};
 
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);

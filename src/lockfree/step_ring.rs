@@ -7,7 +7,7 @@
 //! next fold restarts `longest` from there. Until then, the steps since the cut are still in the ring.
 
 use super::{Cursor, READ_ATTEMPTS, sequence::Sequence};
-use crate::sync::{AtomicU64, Relaxed, load_own};
+use crate::lockfree::sync::{AtomicU64, Relaxed, load_own};
 use crate::values::{Nanos, Tally};
 use std::array;
 

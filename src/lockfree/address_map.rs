@@ -3,7 +3,7 @@
 //! An address is inserted once and removed once, and the program orders the two, as it must an
 //! allocation and its free. Only the reuse of a slot by another address needs ordering here.
 
-use crate::sync::{Acquire, AtomicU64, Relaxed, Release, load_own};
+use crate::lockfree::sync::{Acquire, AtomicU64, Relaxed, Release, load_own};
 
 const EMPTY: u64 = 0;
 /// How many slots an address may sit in.

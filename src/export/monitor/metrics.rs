@@ -2,7 +2,7 @@
 
 use super::heaps::Heaps;
 use super::{HeapStatus, MonitorBuilder, Status, Sums, files};
-use crate::sync::{Arc, Mutex};
+use crate::lockfree::sync::{Arc, Mutex};
 use crate::{Activity, Rate, Steps};
 use prometheus::TextEncoder;
 use prometheus::core::{Collector, Desc};

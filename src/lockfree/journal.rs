@@ -1,7 +1,7 @@
 //! The latest few values from one writer, for any number of readers. Nobody waits.
 
 use super::{READ_ATTEMPTS, sequence::Sequence};
-use crate::sync::{AtomicU64, Relaxed};
+use crate::lockfree::sync::{AtomicU64, Relaxed};
 use bytemuck::Pod;
 use std::marker::PhantomData;
 

@@ -12,6 +12,7 @@ mod once_box;
 mod registry;
 mod sequence;
 mod step_ring;
+pub(crate) mod sync;
 
 #[cfg(any(feature = "profile", gc_tracer_models))]
 pub use address_map::AddressMap;

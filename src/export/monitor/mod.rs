@@ -29,7 +29,7 @@ pub use metrics::Metrics;
 pub use status::{HeapStatus, Status, Sums};
 
 use crate::Tracer;
-use crate::sync::{Arc, Mutex};
+use crate::lockfree::sync::{Arc, Mutex};
 use heaps::Heaps;
 use std::sync::mpsc::Sender;
 use std::thread::JoinHandle;

@@ -3,7 +3,7 @@
 use super::Status;
 use super::heaps::{Feed, Heaps};
 use crate::Collection;
-use crate::sync::Mutex;
+use crate::lockfree::sync::Mutex;
 use std::io::{self, Write};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};

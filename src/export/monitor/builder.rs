@@ -4,7 +4,7 @@ use super::heaps::Heaps;
 use super::thread::Jobs;
 use super::{Monitor, Status};
 use crate::Collection;
-use crate::sync::{Arc, Mutex};
+use crate::lockfree::sync::{Arc, Mutex};
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{fmt, io, thread};

@@ -4,7 +4,7 @@
 //! after the newest and then publishes its number, so a writer frozen midway has dirtied only a
 //! slot that readers do not trust. A reader reads first, and then checks that it was not lapped.
 
-use crate::sync::{Acquire, AtomicU64, Relaxed, Release, fence, load_own};
+use crate::lockfree::sync::{Acquire, AtomicU64, Relaxed, Release, fence, load_own};
 
 /// The number of the newest entry. Entry 0 is the ring's initial content.
 #[derive(Default)]

@@ -1,6 +1,6 @@
 //! A box that is filled at most once, without a lock.
 
-use crate::sync::{Acquire, AtomicPtr, Relaxed, Release, const_fn};
+use crate::lockfree::sync::{Acquire, AtomicPtr, Relaxed, Release, const_fn};
 use std::alloc::{self, GlobalAlloc, Layout};
 use std::marker::PhantomData;
 use std::ptr;
