@@ -40,8 +40,8 @@ pub use collect::{
 pub use estimate::{Estimates, Forecast};
 pub use record::{HostCounter, Recorder, Recorders, Timer, local};
 pub use values::{
-    Allocated, Anomalies, Anomaly, Collection, HeapSize, Kind, Phase, PhaseClass, PhaseSteps, Rate,
-    Space, Steps, TracerId,
+    Allocated, Anomalies, Anomaly, Collection, HeapSize, Kind, Name, Phase, PhaseClass, PhaseSteps,
+    Rate, Space, Steps, TracerId,
 };
 
 #[cfg(any(doc, doctest))]

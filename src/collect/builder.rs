@@ -7,7 +7,7 @@ use crate::estimate::{DEFAULT_HISTORY, LONGEST_HISTORY};
 use crate::lockfree::sync::unmodelled::Arc;
 use crate::log;
 use crate::record::{Shared, Timebase, flight::Flight};
-use crate::values::{Phase, PhaseClass, PhaseTable};
+use crate::values::{Name, Phase, PhaseClass, PhaseTable};
 use std::{error, fmt};
 
 const LONGEST_PHASE_NAME: usize = 64;
@@ -24,6 +24,7 @@ const LONGEST_PHASE_NAME: usize = 64;
 /// # Ok::<(), gc_tracer::PhaseError>(())
 /// ```
 pub struct TracerBuilder {
+    name: Option<Name>,
     phases: PhaseTable,
     clock: Option<Arc<dyn Clock>>,
     history: usize,
@@ -34,6 +35,7 @@ pub struct TracerBuilder {
 impl TracerBuilder {
     pub(super) fn new() -> Self {
         Self {
+            name: None,
             phases: PhaseTable::new(),
             clock: None,
             history: DEFAULT_HISTORY,
@@ -60,6 +62,13 @@ impl TracerBuilder {
         } else {
             Ok(self.phases.push(name, class))
         }
+    }
+
+    /// Names the heap of each tracer that is built from now on, with up to 63 bytes of `name`.
+    /// Its metrics, log lines and timeline carry the name. An empty one is no name.
+    pub fn name(&mut self, name: &str) -> &mut Self {
+        self.name = (!name.is_empty()).then(|| Name::new(name));
+        self
     }
 
     /// Replaces the default clock, which is the processor's counter where that is reliable.
@@ -96,9 +105,13 @@ impl TracerBuilder {
     /// calibrates it, for up to 200 ms.
     pub fn build(&self) -> Tracer {
         let timebase = self.clock.clone().map_or_else(Timebase::system, Timebase::from_clock);
-        let shared =
-            Shared::new(self.phases.clone(), timebase, self.timeline_events.map(Flight::new));
-        let ledger = Ledger::new(shared.id, &self.phases, self.history, self.reentrant);
+        let shared = Shared::new(
+            self.name,
+            self.phases.clone(),
+            timebase,
+            self.timeline_events.map(Flight::new),
+        );
+        let ledger = Ledger::new(&shared, self.history, self.reentrant);
         Tracer::from_parts(shared, ledger)
     }
 }

@@ -5,8 +5,8 @@ use super::outcome::{Outcome, Progress};
 use super::pauses::{Pause, Pauses};
 use super::totals::Lifetime;
 use crate::estimate::{Estimators, Interval, PauseHistogram, SHORTEST_SAMPLE};
-use crate::record::{Role, Sink};
-use crate::values::{Allocated, Anomaly, Collection, Kind, Nanos, PhaseTable, Tally};
+use crate::record::{Role, Shared, Sink};
+use crate::values::{Allocated, Anomaly, Collection, Kind, Name, Nanos, Tally};
 use crate::values::{TracerId, survival_percent};
 use std::mem::take;
 use std::time::SystemTime;
@@ -34,6 +34,7 @@ pub(super) struct Ledger {
     pub estimators: Estimators,
     pub histogram: PauseHistogram,
     id: TracerId,
+    name: Option<Name>,
     reentrant: bool,
     accounts: Accounts,
     /// Drained, but not yet part of an interval.
@@ -49,12 +50,14 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn new(id: TracerId, phases: &PhaseTable, history: usize, reentrant: bool) -> Self {
+    pub(super) fn new(shared: &Shared, history: usize, reentrant: bool) -> Self {
+        let phases = &shared.phases;
         Self {
             lifetime: bytemuck::zeroed_box(),
             estimators: Estimators::new(history, phases.ids, phases.slots.len()),
             histogram: PauseHistogram::new(),
-            id,
+            id: shared.id,
+            name: shared.name,
             reentrant,
             accounts: Accounts::new(phases.clone()),
             unsampled: Interval::default(),
@@ -153,6 +156,7 @@ impl Ledger {
             Progress::Finished => &mut finished,
         };
         let record = record.insert(Collection::blank(self.id, outcome.kind));
+        record.heap_name = self.name;
         pauses.fill_in(record);
         outcome.fill_in(record);
         if outcome.kind == Kind::Young {

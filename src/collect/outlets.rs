@@ -6,8 +6,8 @@ use super::pauses::Pause;
 use super::reader::Publisher;
 use crate::lockfree::sync::Arc;
 use crate::record::Shared;
-use crate::record::flight::{Label, PauseEvent};
-use crate::values::{Collection, HeapSize, Kind, Nanos};
+use crate::record::flight::PauseEvent;
+use crate::values::{Collection, HeapSize, Kind, NameWords, Nanos};
 use std::time::SystemTime;
 
 pub(super) struct Outlets {
@@ -34,8 +34,8 @@ impl Outlets {
             length: pause.length,
             time_to_safepoint: pause.time_to_safepoint.unwrap_or_default(),
             heap: heap.map(|size| size.object_bytes.unwrap_or(PauseEvent::UNKNOWN)),
-            title: Label::new(title),
-            reason: Label::new(reason),
+            title: NameWords::new(title),
+            reason: NameWords::new(reason),
         });
     }
 }

@@ -185,6 +185,11 @@ impl Snapshot {
         self.shared.id
     }
 
+    /// That tracer's [name](crate::TracerBuilder::name), if it has one.
+    pub fn heap_name(&self) -> Option<&str> {
+        self.shared.name.as_deref()
+    }
+
     /// The lifetime figures.
     pub fn totals(&self) -> Totals {
         self.published.lifetime.totals(&self.shared.phases)

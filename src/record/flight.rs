@@ -2,33 +2,11 @@
 #![cfg_attr(not(feature = "timeline"), allow(dead_code))]
 
 use crate::lockfree::Journal;
-use crate::values::Nanos;
+use crate::values::{NameWords, Nanos};
 use bytemuck::{Pod, Zeroable};
 
 /// How many of a buffer's owners keep their names.
 const NAMES: usize = 8;
-
-/// The start of some text, in a form that atomics can carry.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(8))]
-pub(crate) struct Label {
-    length: u8,
-    bytes: [u8; 63],
-}
-
-impl Label {
-    pub(crate) fn new(text: &str) -> Self {
-        let mut label = Self::zeroed();
-        let length = text.len().min(label.bytes.len());
-        label.bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
-        Self { length: length as u8, ..label }
-    }
-
-    /// Without the last character, if that was cut.
-    pub(crate) fn text(&self) -> &str {
-        self.bytes[..self.length.into()].utf8_chunks().next().map_or("", |chunk| chunk.valid())
-    }
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -45,7 +23,7 @@ pub(crate) struct StepEvent {
 /// One buffer's events.
 pub(crate) struct Track {
     pub steps: Journal<StepEvent>,
-    pub names: Journal<Label>,
+    pub names: Journal<NameWords>,
 }
 
 impl Track {
@@ -54,7 +32,7 @@ impl Track {
     }
 
     pub(super) fn rename(&self, name: &str) {
-        self.names.push(&Label::new(name));
+        self.names.push(&NameWords::new(name));
     }
 }
 
@@ -68,8 +46,8 @@ pub(crate) struct PauseEvent {
     /// Object bytes before and after, or `UNKNOWN`.
     pub heap: [u64; 2],
     /// Empty for the end of a sweep.
-    pub title: Label,
-    pub reason: Label,
+    pub title: NameWords,
+    pub reason: NameWords,
 }
 
 impl PauseEvent {

@@ -4,10 +4,11 @@ use super::buffer::{Buffer, Role, Sink};
 use super::flight::Flight;
 use super::{Ticks, Timebase};
 use crate::lockfree::Registry;
-use crate::values::{Allocated, PhaseTable, TracerId};
+use crate::values::{Allocated, Name, PhaseTable, TracerId};
 
 pub(crate) struct Shared {
     pub id: TracerId,
+    pub name: Option<Name>,
     pub phases: PhaseTable,
     pub timebase: Timebase,
     pub created: Ticks,
@@ -18,9 +19,15 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(phases: PhaseTable, timebase: Timebase, flight: Option<Flight>) -> Self {
+    pub(crate) fn new(
+        name: Option<Name>,
+        phases: PhaseTable,
+        timebase: Timebase,
+        flight: Option<Flight>,
+    ) -> Self {
         Self {
             id: TracerId::unique(),
+            name,
             phases,
             created: timebase.now(),
             timebase,

@@ -1,6 +1,6 @@
 //! The record of one finished collection.
 
-use super::{Allocated, PhaseSteps, Rate, Steps};
+use super::{Allocated, Name, PhaseSteps, Rate, Steps};
 use crate::lockfree::sync::{Relaxed, unmodelled::AtomicU64};
 use std::fmt;
 use std::time::{Duration, SystemTime};
@@ -118,6 +118,8 @@ impl HeapSize {
 pub struct Collection {
     /// The tracer that recorded it.
     pub tracer_id: TracerId,
+    /// That tracer's [name](crate::TracerBuilder::name), if it has one.
+    pub heap_name: Option<Name>,
     /// Counts from 1, in the order in which last pauses ended.
     pub sequence: u64,
     /// Young or full.
@@ -186,6 +188,7 @@ impl Collection {
     pub(crate) fn blank(tracer_id: TracerId, kind: Kind) -> Self {
         Self {
             tracer_id,
+            heap_name: None,
             sequence: 0,
             kind,
             incremental: false,

@@ -2,6 +2,7 @@
 
 mod anomaly;
 mod collection;
+mod name;
 mod phase;
 mod steps;
 mod units;
@@ -9,6 +10,8 @@ mod units;
 pub use anomaly::{Anomalies, Anomaly};
 pub use collection::{Collection, HeapSize, Kind, TracerId};
 pub(crate) use collection::{LoggedRates, survival_percent};
+pub use name::Name;
+pub(crate) use name::NameWords;
 pub(crate) use phase::{MARKING, PHASE_SLOTS, PhaseIds, PhaseTable};
 pub use phase::{Phase, PhaseClass, PhaseSteps};
 pub use steps::Steps;
