@@ -61,9 +61,9 @@ fn recording_has_no_lock_no_fence_and_on_its_usual_path_no_call() {
         tracer.sample();
         let runs = [(); 32].map(|()| instructions_of(call, &mut host));
         assert!(!runs.iter().flatten().any(synchronises));
-        // One step in each block of eight or more folds the block before it.
+        // One step in each block of sixteen folds the block before it.
         let with_calls = runs.iter().filter(|run| run.iter().any(calls)).count();
-        assert!(cfg!(debug_assertions) || with_calls <= 4, "{with_calls} of 32 made a call");
+        assert!(cfg!(debug_assertions) || with_calls <= 2, "{with_calls} of 32 made a call");
     }
 }
 

@@ -55,7 +55,7 @@ fn memory_follows_the_peak_and_is_all_returned() {
 
     let mut recorders: Vec<_> = (0..10_000).map(|_| tracer.recorder()).collect();
     let at_peak = live_bytes();
-    assert!(at_peak - at_start <= 10_000 * 1024);
+    assert!(at_peak - at_start <= 10_000 * 1280);
     for round in 0..100_000 {
         let place = round * 7919 % 10_000;
         recorders.swap_remove(place).allocated(Space::Young, 1);

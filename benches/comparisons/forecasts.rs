@@ -42,10 +42,8 @@ pub fn compare() {
         } else {
             logs::of_node("--trace-gc-nvp", workload, logs::SMALL_SEMI_SPACE_MIB)
         });
-        // Node's full lines teach neither the ring nor the forecast.
-        let teaching: Vec<_> = rows.iter().filter(|row| is_mmtk || row.kind() == "young").collect();
         let allocation = rates(
-            &teaching,
+            &rows.iter().collect::<Vec<_>>(),
             "allocation_rate",
             "allocation_forecast",
             ["allocated_bytes", "mutator_ms"],

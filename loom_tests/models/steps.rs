@@ -6,7 +6,7 @@ use loom::thread::JoinHandle;
 use std::time::Duration;
 
 /// Records steps of these lengths in nanoseconds, each of 1000 bytes per nanosecond.
-fn record(recorder: &mut Recorder, nanos: &[u64]) {
+pub fn record(recorder: &mut Recorder, nanos: &[u64]) {
     nanos
         .iter()
         .for_each(|&nanos| recorder.marking_step(Duration::from_nanos(nanos), 1000 * nanos));
@@ -20,7 +20,7 @@ fn spawn_steps(mut recorder: Recorder, nanos: &'static [u64]) -> JoinHandle<Reco
     })
 }
 
-fn sum(nanos: &[u64]) -> Steps {
+pub fn sum(nanos: &[u64]) -> Steps {
     let mut sum = Steps::default();
     sum.steps = nanos.len() as u64;
     sum.bytes = 1000 * nanos.iter().sum::<u64>();

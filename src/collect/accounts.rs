@@ -1,109 +1,198 @@
-//! Which collection each step is credited to.
+//! Decides which collection each step is credited to. `docs/estimators.md` has the rules.
 
-use crate::values::{Collection, MARKING, Nanos, PhaseClass, PhaseTable, Tally};
+use super::outcome::Progress;
+use crate::values::{Collection, Kind, MARKING, Nanos, PhaseClass, PhaseSteps, PhaseTable, Tally};
 use std::mem::take;
 
-/// One phase's steps that no record has yet.
-#[derive(Clone, Copy)]
-struct Account {
-    class: PhaseClass,
-    /// Held apart until the pause ends, since only then is its kind known.
-    in_pause: Tally,
-    in_cycle: Tally,
+/// Where steps wait until a record takes them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Account {
+    /// They belong to the young collection that is under way or sweeping.
+    Young,
+    /// They belong to the next full collection to finish.
+    Full,
+    /// They wait for the next end of a pause, since only then is the pause's kind known.
+    Undecided,
 }
 
+impl From<Kind> for Account {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Young => Self::Young,
+            Kind::Full => Self::Full,
+        }
+    }
+}
+
+/// How far the current collection of one kind has come.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    NotBegun,
+    UnderWay,
+    Sweeping,
+}
+
+/// The steps that no record has yet.
 pub(super) struct Accounts {
     phases: PhaseTable,
-    accounts: Box<[Account]>,
+    /// For each phase's slot, the steps in each [`Account`].
+    balances: Box<[[Tally; 3]]>,
+    /// By kind of collection.
+    stages: [Stage; Kind::ALL.len()],
+    /// What the next young record shows as its marking, whoever that is credited to.
     marking_since_collection: Tally,
-    /// The part of the cycle's marking that was in its own pauses.
+    /// The part of the full collection's marking that was in its own pauses.
     marking_in_own_pauses: Tally,
+    /// The marking that the current drain has found.
     marking_in_drain: Tally,
-    marking_wall_time: Nanos,
+    /// The wall time of the marking in each [`Account`].
+    marking_wall_time: [Nanos; 3],
 }
 
 impl Accounts {
     pub(super) fn new(phases: PhaseTable) -> Self {
-        let empty = Tally::default();
-        let open = |&(_, class): &(_, _)| Account { class, in_pause: empty, in_cycle: empty };
         Self {
-            accounts: phases.slots.iter().map(open).collect(),
+            balances: vec![Default::default(); phases.slots.len()].into(),
             phases,
-            marking_since_collection: empty,
-            marking_in_own_pauses: empty,
-            marking_in_drain: empty,
-            marking_wall_time: Nanos::ZERO,
+            stages: Default::default(),
+            marking_since_collection: Tally::default(),
+            marking_in_own_pauses: Tally::default(),
+            marking_in_drain: Tally::default(),
+            marking_wall_time: Default::default(),
         }
     }
 
-    pub(super) fn credit(&mut self, slot: usize, tally: Tally, paused: bool) {
-        let account = &mut self.accounts[slot];
-        if paused {
-            account.in_pause.merge(tally);
-        } else if account.class == PhaseClass::Cycle {
-            account.in_cycle.merge(tally);
-        }
+    pub(super) fn credit(&mut self, slot: usize, tally: Tally, is_paused: bool) {
+        let account = self.account_for(slot, is_paused);
+        self.balances[slot][account as usize].merge(tally);
         if slot == MARKING {
             self.marking_since_collection.merge(tally);
             self.marking_in_drain.merge(tally);
         }
     }
 
+    /// The account of the steps that a drain finds now.
+    fn account_for(&self, slot: usize, is_paused: bool) -> Account {
+        use Stage::*;
+        if is_paused {
+            return Account::Undecided;
+        }
+        let [young, full] = self.stages;
+        match (self.phases.slots[slot].1, young, full) {
+            (PhaseClass::Pause, Sweeping, _) => Account::Young,
+            (PhaseClass::Pause, _, Sweeping) => Account::Full,
+            (PhaseClass::Pause, ..) => Account::Undecided,
+            (PhaseClass::Cycle, UnderWay, NotBegun) => Account::Young,
+            (PhaseClass::Cycle, Sweeping, NotBegun) if slot != MARKING => Account::Young,
+            (PhaseClass::Cycle, ..) => Account::Full,
+        }
+    }
+
     /// Notes that the steps credited since the last call ended within `wall_time`.
-    pub(super) fn end_drain(&mut self, wall_time: Nanos) {
-        let marking = take(&mut self.marking_in_drain);
-        self.marking_wall_time += wall_time.min(marking.time).max(marking.longest);
+    pub(super) fn end_drain(&mut self, wall_time: Nanos, is_paused: bool) {
+        if self.marking_in_drain.steps == 0 {
+            return;
+        }
+        let (marking, account) =
+            (take(&mut self.marking_in_drain), self.account_for(MARKING, is_paused));
+        self.marking_wall_time[account as usize] +=
+            wall_time.min(marking.time).max(marking.longest);
+        if account == Account::Full && self.stage(Kind::Full) == Stage::NotBegun {
+            self.stages[Kind::Full as usize] = Stage::UnderWay;
+        }
     }
 
     pub(super) fn open_cycle_marking(&self) -> Tally {
-        let Account { mut in_cycle, in_pause, .. } = self.accounts[MARKING];
-        in_cycle.merge(in_pause);
-        in_cycle
+        let [_, mut full, undecided] = self.balances[MARKING];
+        full.merge(undecided);
+        full
     }
 
-    /// The pause that ended was a full collection's: all of its steps are the cycle's.
-    pub(super) fn end_full_pause(&mut self, is_last: bool) {
-        self.marking_in_own_pauses.merge(self.accounts[MARKING].in_pause);
-        for account in &mut self.accounts {
-            account.in_cycle.merge(take(&mut account.in_pause));
+    pub(super) fn uncredited(&self) -> PhaseSteps {
+        let sum = |&[mut sum, full, undecided]: &[Tally; 3]| {
+            sum.merge(full);
+            sum.merge(undecided);
+            sum
+        };
+        let mut steps = PhaseSteps::default();
+        self.phases.label_into(&mut steps, self.balances.iter().map(sum));
+        steps
+    }
+
+    /// Settles the undecided steps, now that a pause has ended as one of this kind.
+    pub(super) fn end_pause(&mut self, kind: Kind, progress: Progress) {
+        if kind == Kind::Full {
+            self.marking_in_own_pauses.merge(self.balances[MARKING][Account::Undecided as usize]);
         }
-        if is_last {
-            self.marking_since_collection = Tally::default();
+        for slot in 0..self.balances.len() {
+            let joins_cycle = match slot {
+                MARKING => self.stage(Kind::Full) == Stage::UnderWay,
+                _ => self.phases.slots[slot].1 == PhaseClass::Cycle,
+            };
+            self.decide(slot, if joins_cycle { Account::Full } else { kind.into() });
         }
+        self.stages[kind as usize] = match progress {
+            Progress::MorePauses => Stage::UnderWay,
+            Progress::Sweeping | Progress::Finished => Stage::Sweeping,
+        };
     }
 
-    /// The pause that ended was this young collection's. It leaves the cycle phases alone.
-    pub(super) fn end_young_pause(&mut self, record: &mut Collection) {
-        self.settle_cycle_phases();
-        self.accounts[MARKING].in_pause = take(&mut self.marking_since_collection);
-        record.marking = self.accounts[MARKING].in_pause.into();
-        let tallies = self.accounts.iter_mut().map(|account| take(&mut account.in_pause));
-        self.phases.label_into(&mut record.phases, tallies);
-    }
-
-    /// Moves the open pause's steps in cycle phases to the cycle, whatever the pause turns out to be.
-    pub(super) fn settle_cycle_phases(&mut self) {
-        for account in &mut self.accounts {
-            if account.class == PhaseClass::Cycle {
-                account.in_cycle.merge(take(&mut account.in_pause));
+    /// Hosts often complete a sweep inside the next pause, so that pause's steps in the host's
+    /// cycle phases count as if they had been outside it.
+    pub(super) fn end_sweep(&mut self, kind: Kind) {
+        for slot in MARKING + 1..self.balances.len() {
+            let is_cycle_phase = self.phases.slots[slot].1 == PhaseClass::Cycle;
+            if is_cycle_phase && self.account_for(slot, false) == kind.into() {
+                self.decide(slot, kind.into());
             }
         }
     }
 
-    /// The cycle's steps carry forward, but its pauses are no longer the next record's own.
-    pub(super) fn abandon_cycle(&mut self) {
-        self.marking_in_own_pauses = Tally::default();
+    fn decide(&mut self, slot: usize, account: Account) {
+        let (from, to) = (Account::Undecided as usize, account as usize);
+        let steps = take(&mut self.balances[slot][from]);
+        self.balances[slot][to].merge(steps);
+        if slot == MARKING {
+            let wall_time = take(&mut self.marking_wall_time[from]);
+            self.marking_wall_time[to] += wall_time;
+        }
     }
 
-    /// Gives the cycle's steps to its record, and starts again from zero.
-    pub(super) fn finish_cycle(&mut self, record: &mut Collection) {
-        let marking = self.accounts[MARKING].in_cycle;
-        let in_own_pauses = take(&mut self.marking_in_own_pauses);
-        record.marking = marking.into();
-        record.incremental = marking.steps > in_own_pauses.steps;
-        record.marking_outside_pauses = (marking.time - in_own_pauses.time).into();
-        record.marking_wall_time = take(&mut self.marking_wall_time).into();
-        let tallies = self.accounts.iter_mut().map(|account| take(&mut account.in_cycle));
+    /// Call at a collection's last pause.
+    pub(super) fn take_marking_since_collection(&mut self) -> Tally {
+        take(&mut self.marking_since_collection)
+    }
+
+    /// The steps carry forward, but their pauses are no longer the next record's own.
+    pub(super) fn abandon(&mut self, kind: Kind) {
+        self.stages[kind as usize] = Stage::NotBegun;
+        if kind == Kind::Full {
+            self.marking_in_own_pauses = Tally::default();
+        }
+    }
+
+    /// Gives a record the steps of its account, which starts again from zero.
+    pub(super) fn finish(&mut self, record: &mut Collection) {
+        let account = Account::from(record.kind) as usize;
+        let (marking, wall_time) =
+            (self.balances[MARKING][account], take(&mut self.marking_wall_time[account]));
+        let tallies = self.balances.iter_mut().map(|balance| take(&mut balance[account]));
         self.phases.label_into(&mut record.phases, tallies);
+        self.stages[record.kind as usize] = Stage::NotBegun;
+        record.credited_marking = marking.into();
+        if record.kind == Kind::Young {
+            record.phases.slots[MARKING].1 = record.marking.into();
+        } else {
+            let in_own_pauses = take(&mut self.marking_in_own_pauses);
+            record.marking = marking.into();
+            record.incremental = marking.steps > in_own_pauses.steps;
+            record.marking_outside_pauses = (marking.time - in_own_pauses.time).into();
+            record.marking_wall_time = wall_time.into();
+        }
+    }
+
+    fn stage(&self, kind: Kind) -> Stage {
+        self.stages[kind as usize]
     }
 }

@@ -44,7 +44,7 @@ impl TracerBuilder {
         }
     }
 
-    /// Declares a phase. Each one costs 384 bytes in every recorder.
+    /// Declares a phase. Each one costs 648 bytes in every recorder.
     ///
     /// V8's log tools know the names `mark`, `sweep` and `external`.
     ///

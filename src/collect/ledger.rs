@@ -5,9 +5,9 @@ use super::outcome::{Outcome, Progress};
 use super::pauses::{Pause, Pauses};
 use super::totals::Lifetime;
 use crate::estimate::{Estimators, Interval, PauseHistogram, SHORTEST_SAMPLE};
-use crate::record::{Role, Shared, Sink};
+use crate::record::{Shared, Sink};
 use crate::values::{Allocated, Anomaly, Collection, Kind, Name, Nanos, Tally};
-use crate::values::{TracerId, survival_percent};
+use crate::values::{PhaseSteps, TracerId, survival_percent};
 use std::mem::take;
 use std::time::SystemTime;
 
@@ -43,7 +43,8 @@ pub(super) struct Ledger {
     interval: Interval,
     mutator_step_time: Nanos,
     pause: Option<OpenPause>,
-    cycle_pauses: Pauses,
+    /// By kind: the pauses of a collection whose last pause is still to come.
+    earlier_pauses: [Pauses; Kind::ALL.len()],
     sequence: u64,
     /// By kind: a collection past its last pause that waits for its final sizes.
     sweeping: Box<[Option<Collection>]>,
@@ -64,7 +65,7 @@ impl Ledger {
             interval: Interval::default(),
             mutator_step_time: Nanos::ZERO,
             pause: None,
-            cycle_pauses: Pauses::default(),
+            earlier_pauses: Default::default(),
             sequence: 0,
             sweeping: vec![None; Kind::ALL.len()].into(),
         }
@@ -83,7 +84,7 @@ impl Ledger {
             Some(pause) => pause.length += elapsed,
             None => self.unsampled.mutator += elapsed,
         }
-        self.accounts.end_drain(elapsed);
+        self.accounts.end_drain(elapsed, self.is_paused());
         self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
     }
 
@@ -141,27 +142,19 @@ impl Ledger {
             self.anomaly(Anomaly::MissedFinish, 1);
             self.finish(overtaken, outlet);
         }
-        let mut pauses = Pauses::default();
-        if outcome.kind == Kind::Full {
-            self.accounts.end_full_pause(outcome.progress != Progress::MorePauses);
-            pauses = take(&mut self.cycle_pauses);
-        }
-        pauses.add(pause, outcome);
+        self.accounts.end_pause(outcome.kind, outcome.progress);
+        self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
+        self.earlier_pauses[outcome.kind as usize].add(pause, outcome);
         let record = match outcome.progress {
-            Progress::MorePauses => {
-                self.cycle_pauses = pauses;
-                return finished;
-            }
+            Progress::MorePauses => return finished,
             Progress::Sweeping => &mut self.sweeping[outcome.kind as usize],
             Progress::Finished => &mut finished,
         };
         let record = record.insert(Collection::blank(self.id, outcome.kind));
         record.heap_name = self.name;
-        pauses.fill_in(record);
+        take(&mut self.earlier_pauses[outcome.kind as usize]).fill_in(record);
         outcome.fill_in(record);
-        if outcome.kind == Kind::Young {
-            self.accounts.end_young_pause(record);
-        }
+        record.marking = self.accounts.take_marking_since_collection().into();
         self.sequence += 1;
         record.sequence = self.sequence;
         record.last_pause_end = self.lifetime.elapsed.into();
@@ -184,26 +177,42 @@ impl Ledger {
             return None;
         };
         outcome.fill_in(&mut record);
-        if record.kind == Kind::Full {
-            // Hosts often complete a sweep inside the next pause.
-            self.accounts.settle_cycle_phases();
-        }
+        self.accounts.end_sweep(record.kind);
         self.finish(&mut record, outlet);
         Some(record)
     }
 
+    pub(super) fn is_sweeping(&self) -> bool {
+        self.sweeping.iter().any(Option::is_some)
+    }
+
+    /// Finishes whatever is still sweeping, with the figures that it has.
+    pub(super) fn finish_all_sweeping(&mut self, outlet: &mut impl Outlet) {
+        for outcome in [Outcome::young(), Outcome::full()] {
+            if self.sweeping[outcome.kind as usize].is_some() {
+                self.finish_sweeping(&outcome, outlet);
+            }
+        }
+    }
+
     pub(super) fn abandon_pause(&mut self, outlet: &mut impl Outlet) {
         if let Some(pause) = self.close_pause() {
+            self.lifetime.abandon_pauses(1, pause.length);
             outlet.pause_ended(pause, None);
         }
     }
 
-    pub(super) fn abandon_cycle(&mut self) {
-        // While a full collection sweeps, the accounts are still its own, and no cycle is open.
-        if self.sweeping[Kind::Full as usize].is_none() {
-            self.cycle_pauses = Pauses::default();
-            self.accounts.abandon_cycle();
+    pub(super) fn abandon_collection(&mut self, kind: Kind) {
+        // A collection that is sweeping has had its last pause, so there is nothing to give up.
+        if self.sweeping[kind as usize].is_none() {
+            let Pauses { count, sum, .. } = take(&mut self.earlier_pauses[kind as usize]);
+            self.lifetime.abandon_pauses(count, sum);
+            self.accounts.abandon(kind);
         }
+    }
+
+    pub(super) fn open_steps(&self) -> PhaseSteps {
+        self.accounts.uncredited()
     }
 
     fn take_sample(&mut self) {
@@ -230,10 +239,8 @@ impl Ledger {
 
     /// Completes a record, and only then lets the rings and the outlet have it.
     fn finish(&mut self, record: &mut Collection, outlet: &mut impl Outlet) {
-        if record.kind == Kind::Full {
-            self.accounts.finish_cycle(record);
-            self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
-        }
+        self.accounts.finish(record);
+        self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
         record.end = self.lifetime.elapsed.into();
         record.wall_clock = outlet.wall_clock();
         record.survival_percent =
@@ -245,12 +252,16 @@ impl Ledger {
 }
 
 impl Sink for Ledger {
-    fn steps(&mut self, role: Role, slot: usize, tally: Tally) {
+    #[inline]
+    fn steps(&mut self, slot: usize, tally: Tally) {
         self.lifetime.phases[slot].merge(tally);
         self.accounts.credit(slot, tally, self.is_paused());
-        if role == Role::Mutator && !self.is_paused() {
-            self.mutator_step_time += tally.time;
-            self.lifetime.mutator_step_time += tally.time;
+    }
+
+    fn mutator_time(&mut self, time: Nanos) {
+        if !self.is_paused() {
+            self.mutator_step_time += time;
+            self.lifetime.mutator_step_time += time;
         }
     }
 

@@ -51,6 +51,11 @@ impl Outcome {
         Self::new(Kind::Full, Progress::MorePauses)
     }
 
+    /// A pause of a young collection that goes on. Of its figures, the record keeps the reasons.
+    pub fn young_continues() -> Self {
+        Self::new(Kind::Young, Progress::MorePauses)
+    }
+
     fn new(kind: Kind, progress: Progress) -> Self {
         Self {
             kind,

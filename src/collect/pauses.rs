@@ -14,9 +14,9 @@ pub(super) struct Pause {
 /// The pauses of a collection so far, and the reasons given with them.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Pauses {
-    count: u64,
+    pub count: u64,
     start: Option<Nanos>,
-    sum: Nanos,
+    pub sum: Nanos,
     longest: Nanos,
     last: Nanos,
     time_to_safepoint: Option<Nanos>,

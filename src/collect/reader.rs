@@ -3,8 +3,8 @@
 use super::ledger::Ledger;
 use super::totals::{Lifetime, Totals};
 use crate::estimate::{Estimates, Figures};
-use crate::lockfree::Journal;
-use crate::lockfree::sync::{Arc, Atomic, Relaxed};
+use crate::lockfree::sync::Arc;
+use crate::lockfree::{Journal, Signal};
 use crate::record::Shared;
 use crate::values::{Nanos, TracerId};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
@@ -31,8 +31,6 @@ enum State {
     Paused,
     Dropped,
 }
-
-const _: () = assert!(Atomic::<State>::is_lock_free());
 
 /// Percentiles of all pauses so far, each within 1%.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +65,8 @@ struct Published {
 
 struct Board {
     snapshots: Journal<Published>,
-    /// Relaxed, with no partner: it says nothing about other memory.
-    activity: Atomic<State>,
+    /// It is set after the snapshot that goes with it has been published.
+    activity: Signal<State>,
 }
 
 /// The collector's end. It exists once there is a reader, so that nobody else pays for it.
@@ -79,7 +77,7 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub(super) fn new(ledger: &Ledger) -> Self {
-        let board = Board { snapshots: Journal::new(1), activity: Atomic::new(State::Running) };
+        let board = Board { snapshots: Journal::new(1), activity: Signal::new(State::Running) };
         let mut publisher = Self { board: Arc::new(board), latest: bytemuck::zeroed_box() };
         publisher.publish(ledger);
         publisher
@@ -107,7 +105,7 @@ impl Publisher {
     }
 
     fn announce(&self, activity: State) {
-        self.board.activity.store(activity, Relaxed);
+        self.board.activity.set(activity);
     }
 
     pub(super) fn reader(&self, shared: &Arc<Shared>) -> Reader {
@@ -156,8 +154,10 @@ impl Reader {
     }
 
     /// What the tracer is doing right now. A pause that hangs shows here, and in no snapshot.
+    ///
+    /// After this has returned [`Activity::Dropped`], [`read`](Self::read) gives the final figures.
     pub fn activity(&self) -> Activity {
-        match self.board.activity.load(Relaxed) {
+        match self.board.activity.get() {
             State::Running => Activity::Running,
             State::Paused => Activity::Paused,
             State::Dropped => Activity::Dropped,

@@ -41,13 +41,22 @@ pub struct Totals {
     pub pauses: u64,
     /// The sum of those pauses.
     pub paused: Duration,
-    /// The longest of them.
+    /// Those of the pauses whose collection is not finished yet.
+    pub open_pauses: u64,
+    /// The part of `paused` in those.
+    pub open_paused: Duration,
+    /// Those of the pauses that the host abandoned, alone or with their collection. Every pause
+    /// that is neither open nor abandoned is on one record.
+    pub abandoned_pauses: u64,
+    /// The part of `paused` in those.
+    pub abandoned_paused: Duration,
+    /// The longest pause.
     pub longest_pause: Duration,
     /// The part of `paused` before the world was stopped.
     pub time_to_safepoint: Duration,
-    /// The thread time that mutators spent on steps outside pauses.
+    /// The thread time that mutators spent on steps outside pauses. Nested steps count once.
     pub mutator_step_time: Duration,
-    /// The heap after the last collection.
+    /// Each of the heap's sizes after the last collection that gave it.
     pub heap_size: HeapSize,
     /// Steps that named another tracer's phase. Their longest is not kept.
     pub foreign_steps: Steps,
@@ -72,6 +81,11 @@ pub(crate) struct Lifetime {
     pub collections: [u64; Kind::ALL.len()],
     pub pauses: u64,
     pub paused: Nanos,
+    /// The pauses that are on no record yet, and have not been abandoned.
+    open_pauses: u64,
+    open_paused: Nanos,
+    abandoned_pauses: u64,
+    abandoned_paused: Nanos,
     pub longest_pause: Nanos,
     pub time_to_safepoint: Nanos,
     pub mutator_step_time: Nanos,
@@ -106,13 +120,28 @@ impl Lifetime {
             *count += 1;
         }
         self.paused += pause.length;
+        self.open_pauses += 1;
+        self.open_paused += pause.length;
         self.longest_pause = self.longest_pause.max(pause.length);
         self.time_to_safepoint += pause.time_to_safepoint.unwrap_or_default();
     }
 
+    pub(super) fn abandon_pauses(&mut self, count: u64, time: Nanos) {
+        self.settle_pauses(count, time);
+        self.abandoned_pauses += count;
+        self.abandoned_paused += time;
+    }
+
+    fn settle_pauses(&mut self, count: u64, time: Nanos) {
+        self.open_pauses -= count;
+        self.open_paused = self.open_paused - time;
+    }
+
     pub(super) fn add_collection(&mut self, record: &Collection) {
         self.collections[record.kind as usize] += 1;
-        let HeapSize { object_bytes, committed_bytes, hole_bytes } = record.after;
+        self.settle_pauses(record.pauses, record.pause.into());
+        let HeapSize { object_bytes, committed_bytes, hole_bytes } =
+            record.after.or(self.heap_size());
         let sizes = [object_bytes, committed_bytes, hole_bytes];
         self.heap_size = sizes.map(|size| size.map_or(0, |bytes| bytes.saturating_add(1)));
     }
@@ -134,6 +163,10 @@ impl Lifetime {
             full_collections: self.collections[Kind::Full as usize],
             pauses: self.pauses,
             paused: self.paused.into(),
+            open_pauses: self.open_pauses,
+            open_paused: self.open_paused.into(),
+            abandoned_pauses: self.abandoned_pauses,
+            abandoned_paused: self.abandoned_paused.into(),
             longest_pause: self.longest_pause.into(),
             time_to_safepoint: self.time_to_safepoint.into(),
             mutator_step_time: self.mutator_step_time.into(),

@@ -7,7 +7,7 @@ use super::{Outcome, Totals, TracerBuilder};
 use crate::estimate::Estimates;
 use crate::lockfree::sync::Arc;
 use crate::record::{Recorder, Recorders, Role, Shared, Sink, Ticks};
-use crate::values::{Anomaly, Collection, Nanos, Rate, Space, TracerId};
+use crate::values::{Anomaly, Collection, Kind, Nanos, PhaseSteps, Rate, Space, TracerId};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -154,8 +154,23 @@ impl Tracer {
     /// steps carry forward to the next full collection.
     pub fn abandon_cycle(&mut self) {
         self.drain();
-        self.ledger.abandon_cycle();
+        self.ledger.abandon_collection(Kind::Full);
         self.publish();
+    }
+
+    /// Gives up a young collection that [continues](Outcome::young_continues), as when it turns
+    /// into a full one. Its pauses stay in the totals but join no record, and its steps carry
+    /// forward to the next young collection.
+    pub fn abandon_young(&mut self) {
+        self.drain();
+        self.ledger.abandon_collection(Kind::Young);
+        self.publish();
+    }
+
+    /// The steps that are credited to no finished collection yet, as of the last drain. Together
+    /// with those of the records, they add up to the totals.
+    pub fn open_steps(&self) -> PhaseSteps {
+        self.ledger.open_steps()
     }
 
     /// The lifetime figures, as of the last drain.
@@ -210,11 +225,16 @@ impl Default for Tracer {
     }
 }
 
-/// Readers keep the figures of one last sample.
+/// Finishes any collection that is still sweeping, which subscribers then get. Readers keep the
+/// figures of one last sample.
 impl Drop for Tracer {
     fn drop(&mut self) {
-        if let Some(publisher) = self.outlets.publisher.take() {
+        let publisher = self.outlets.publisher.take();
+        if publisher.is_some() || self.ledger.is_sweeping() {
             self.sample();
+            self.ledger.finish_all_sweeping(&mut self.outlets);
+        }
+        if let Some(publisher) = publisher {
             publisher.close(&self.ledger);
         }
     }

@@ -63,6 +63,8 @@ impl Add for KindSums {
 pub(crate) struct CollectionSums {
     pub(super) kinds: [KindSums; Kind::ALL.len()],
     pub(super) final_pauses: Work,
+    /// `collected` and `survivors` of the latest full collection, and of the one before.
+    pub(super) recent_full: [[Work; 2]; 2],
     /// In bytes/ms, or 0 before the first: a measured speed is always above 0.
     pub(super) smoothed_marking_speed: f64,
     pub(super) survival_percent_sum: f64,
@@ -95,6 +97,9 @@ impl CollectionHistory {
         if let Some(speed) = entry.marked.rate().map(|speed| speed.bytes_per_ms()) {
             let smoothed = &mut sums.smoothed_marking_speed;
             *smoothed = if *smoothed > 0.0 { smoothed.midpoint(speed) } else { speed };
+        }
+        if collection.kind == Kind::Full {
+            sums.recent_full = [[entry.collected, entry.survivors], sums.recent_full[0]];
         }
         if collection.incremental {
             let work = Work::new(collection.before.object_bytes, collection.last_pause);

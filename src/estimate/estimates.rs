@@ -131,6 +131,16 @@ impl Estimates {
         (sums.survival_count > 0.0).then(|| sums.survival_percent_sum / sums.survival_count)
     }
 
+    /// The lowest of the full speed and those of the last two full collections, so that one
+    /// absurd size cannot make collections look free. With `of_survivors`, the survivor speeds.
+    pub(crate) fn safe_full_speed(&self, of_survivors: bool) -> Option<f64> {
+        let ring = if of_survivors { self.full_survivor_speed() } else { self.full_speed() };
+        let recent =
+            self.0.collections.recent_full.map(|full| full[usize::from(of_survivors)].rate());
+        let speeds = recent.into_iter().chain([ring]).flatten().map(Rate::bytes_per_ms);
+        speeds.filter(|&speed| speed > 0.0).reduce(f64::min)
+    }
+
     fn kind(&self, kind: Kind) -> &KindSums {
         &self.0.collections.kinds[kind as usize]
     }

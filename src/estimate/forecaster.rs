@@ -36,6 +36,39 @@ pub(super) struct Outlook {
     pub expected: f64,
     /// The next value is above `expected + margin` once in twenty times. Above 0 in any forecast.
     pub margin: f64,
+    /// The latest value and the one before. Advice allows for both, so that it heeds a turn for
+    /// the worse at once, and a turn for the better only when that has lasted.
+    recent: [f64; 2],
+}
+
+impl Outlook {
+    /// The expected value, not as a logarithm.
+    #[inline]
+    pub(super) fn likely(self) -> Option<f64> {
+        self.value(self.expected)
+    }
+
+    #[inline]
+    pub(super) fn cautious(self) -> Option<f64> {
+        self.value(self.expected + self.margin)
+    }
+
+    pub(super) fn likely_or_latest(self) -> Option<f64> {
+        self.value(self.expected.max(self.recent[0]))
+    }
+
+    pub(super) fn likely_or_recent(self) -> Option<f64> {
+        self.value(self.recent.into_iter().fold(self.expected, f64::max))
+    }
+
+    pub(super) fn cautious_or_recent(self) -> Option<f64> {
+        self.value(self.recent.into_iter().fold(self.expected + self.margin, f64::max))
+    }
+
+    #[inline]
+    fn value(self, logarithm: f64) -> Option<f64> {
+        (self.margin > 0.0).then(|| logarithm.clamp(-100.0, 100.0).exp())
+    }
 }
 
 #[derive(Default)]
@@ -61,6 +94,7 @@ impl Forecaster {
         let value = (numerator / denominator).ln();
         if self.seen == 0.0 {
             (self.width, self.peak, self.trend.level) = (FIRST_WIDTH, value, value);
+            self.outlook.recent[0] = value;
         } else {
             self.judge(value);
         }
@@ -84,7 +118,14 @@ impl Forecaster {
         let margin = self.width * self.typical_error + 1.0 / (self.seen * self.seen);
         self.peak = value.max(self.peak - PEAK_FADE);
         let expected = self.weighted_guess().min(self.peak + LN_2 / 2.0);
-        self.outlook = Outlook { expected, margin: margin.min(self.peak + LN_2 - expected) };
+        let margin = margin.min(self.peak + LN_2 - expected);
+        self.outlook = Outlook { expected, margin, recent: [value, self.outlook.recent[0]] };
+        self.outlook
+    }
+
+    /// Notes that the latest value may really have been as high as `value`.
+    pub(super) fn raise_latest(&mut self, value: f64) -> Outlook {
+        self.outlook.recent[0] = self.outlook.recent[0].max(value.ln());
         self.outlook
     }
 

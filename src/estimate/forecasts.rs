@@ -1,6 +1,8 @@
 //! What each forecaster learns from, and the forecasts as users get them.
 
+use super::allocation_forecaster::AllocationForecaster;
 use super::forecaster::{Forecaster, Outlook};
+use super::old_generation::{OldGeneration, OldOutlook};
 use super::{Estimates, Interval, SHORTEST_SAMPLE};
 use crate::values::{Collection, Kind, Nanos, Rate, Tally};
 use bytemuck::{Pod, Zeroable};
@@ -20,11 +22,13 @@ pub struct Forecast<T> {
     pub cautious: T,
 }
 
-/// Each is of something for which more is worse, so marking's is of time per byte.
+/// Every forecaster predicts a cost, so that "cautious" always means "higher". For marking, that
+/// cost is time per byte.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Outlooks {
-    bytes_per_nano: Outlook,
+    pub bytes_per_nano: Outlook,
+    pub old: OldOutlook,
     nanos_per_marked_byte: Outlook,
     pause_nanos: [Outlook; Kind::ALL.len()],
 }
@@ -32,54 +36,75 @@ pub(super) struct Outlooks {
 impl Outlook {
     #[inline]
     fn forecast<T>(self, unit: impl Fn(f64) -> T) -> Option<Forecast<T>> {
-        let value = |logarithm: f64| unit(logarithm.clamp(-100.0, 100.0).exp());
-        (self.margin > 0.0).then(|| Forecast {
-            expected: value(self.expected),
-            cautious: value(self.expected + self.margin),
-        })
+        Some(Forecast { expected: unit(self.likely()?), cautious: unit(self.cautious()?) })
     }
+}
+
+fn as_rate(bytes_per_nano: f64) -> Rate {
+    Rate::from_bytes_per_ms(bytes_per_nano * 1e6)
+}
+
+fn as_speed(nanos_per_byte: f64) -> Rate {
+    Rate::from_bytes_per_ms(1e6 / nanos_per_byte)
+}
+
+fn as_duration(nanos: f64) -> Duration {
+    Duration::from_nanos(nanos.round() as u64)
 }
 
 impl Estimates {
     /// The allocation rate, in all spaces, until the next sample or collection.
     pub fn allocation_forecast(&self) -> Option<Forecast<Rate>> {
-        self.0.outlooks.bytes_per_nano.forecast(|rate| Rate::from_bytes_per_ms(rate * 1e6))
+        self.0.outlooks.bytes_per_nano.forecast(as_rate)
     }
 
     /// One thread's speed in the marking that comes next.
     pub fn marking_speed_forecast(&self) -> Option<Forecast<Rate>> {
-        self.0.outlooks.nanos_per_marked_byte.forecast(|cost| Rate::from_bytes_per_ms(1e6 / cost))
+        self.0.outlooks.nanos_per_marked_byte.forecast(as_speed)
     }
 
     /// The longest pause of the next collection of this kind.
     pub fn pause_forecast(&self, kind: Kind) -> Option<Forecast<Duration>> {
-        self.0.outlooks.pause_nanos[kind as usize]
-            .forecast(|nanos| Duration::from_nanos(nanos.round() as u64))
+        self.0.outlooks.pause_nanos[kind as usize].forecast(as_duration)
+    }
+
+    /// The expected allocation rate, or the latest if that is higher.
+    pub(crate) fn current_allocation_rate(&self) -> Option<Rate> {
+        self.0.outlooks.bytes_per_nano.likely_or_latest().map(as_rate)
+    }
+
+    /// The cautious marking speed, or the slower of the last two if that is lower.
+    pub(crate) fn safe_marking_speed(&self) -> Option<Rate> {
+        self.0.outlooks.nanos_per_marked_byte.cautious_or_recent().map(as_speed)
+    }
+
+    /// The cautious pause, or the longer of the last two if that is longer.
+    pub(crate) fn safe_pause(&self, kind: Kind) -> Option<Duration> {
+        self.0.outlooks.pause_nanos[kind as usize].cautious_or_recent().map(as_duration)
     }
 }
 
 #[derive(Default)]
 pub(super) struct Forecasts {
-    allocation: Forecaster,
-    /// Since the allocation forecaster last learnt.
-    stretch: Interval,
-    /// How long the last stretch with any bytes was.
-    usual_stretch: Nanos,
+    allocation: AllocationForecaster,
+    old_generation: OldGeneration,
+    /// Whether the forecasters have already learnt from part of the open interval.
     has_sampled_interval: bool,
     marking: Forecaster,
-    /// The part of the open cycle that the marking forecaster has had.
+    /// The part of the open cycle's marking that the marking forecaster has learnt from.
     marking_learnt: Tally,
     pauses: [Forecaster; Kind::ALL.len()],
 }
 
 impl Forecasts {
     pub(super) fn extend(&mut self, interval: Interval) {
-        self.stretch.merge(interval);
+        self.allocation.extend(interval.allocated.total(), interval.mutator);
+        self.old_generation.extend(interval);
     }
 
     pub(super) fn end_sample(&mut self, open_cycle: Tally, outlooks: &mut Outlooks) {
         self.has_sampled_interval = true;
-        self.learn_allocation(outlooks);
+        self.learn_allocation(SHORTEST_SAMPLE, outlooks);
         self.learn_marking(open_cycle, outlooks);
     }
 
@@ -87,9 +112,7 @@ impl Forecasts {
         // What is left after a sample can be too short to have a rate, and then joins the next.
         let shortest =
             if take(&mut self.has_sampled_interval) { SHORTEST_SAMPLE } else { Nanos(1) };
-        if self.stretch.mutator >= shortest {
-            self.learn_allocation(outlooks);
-        }
+        self.learn_allocation(shortest, outlooks);
     }
 
     pub(super) fn add_collection(
@@ -98,6 +121,7 @@ impl Forecasts {
         open_cycle: Tally,
         outlooks: &mut Outlooks,
     ) {
+        self.old_generation.add_collection(collection, &mut outlooks.old);
         if collection.kind == Kind::Full {
             self.learn_marking(collection.marking.into(), outlooks);
             self.marking_learnt = Tally::default();
@@ -112,16 +136,9 @@ impl Forecasts {
         }
     }
 
-    fn learn_allocation(&mut self, outlooks: &mut Outlooks) {
-        let (bytes, time) = (self.stretch.allocated.total(), self.stretch.mutator);
-        if bytes > 0 {
-            self.usual_stretch = time;
-        } else if time.0 / 2 <= self.usual_stretch.0 {
-            // Hosts count whole allocation buffers, so a short silence is not yet idleness.
-            return;
-        }
-        self.stretch = Interval::default();
-        outlooks.bytes_per_nano = self.allocation.add(bytes.max(1) as f64, time.0 as f64);
+    fn learn_allocation(&mut self, shortest: Nanos, outlooks: &mut Outlooks) {
+        self.allocation.learn(shortest, &mut outlooks.bytes_per_nano);
+        self.old_generation.learn(shortest, &mut outlooks.old);
     }
 
     fn learn_marking(&mut self, cycle: Tally, outlooks: &mut Outlooks) {

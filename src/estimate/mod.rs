@@ -4,10 +4,12 @@
 //! every figure.
 
 mod allocation;
+mod allocation_forecaster;
 mod collections;
 mod estimates;
 mod forecaster;
 mod forecasts;
+mod old_generation;
 mod percentiles;
 mod ring;
 #[cfg(feature = "allocator")]

@@ -15,12 +15,6 @@ impl Counter {
         self.0.store(load_own(&self.0).wrapping_add(amount), Relaxed);
     }
 
-    /// Sets bits instead of adding. Only the owner may call this.
-    #[inline]
-    pub(crate) fn set_bits(&self, bits: u64) {
-        self.0.store(load_own(&self.0) | bits, Relaxed);
-    }
-
     #[inline]
     pub(crate) fn get(&self) -> u64 {
         self.0.load(Relaxed)
@@ -42,7 +36,7 @@ impl Cursor {
 
     /// The total, for the collector.
     #[inline]
-    pub(super) fn position(&self) -> u64 {
+    pub(crate) fn position(&self) -> u64 {
         load_own(&self.0)
     }
 

@@ -11,6 +11,7 @@ mod journal;
 mod once_box;
 mod registry;
 mod sequence;
+mod signal;
 mod step_ring;
 pub(crate) mod sync;
 
@@ -21,7 +22,8 @@ pub use journal::Journal;
 #[cfg(feature = "profile")]
 pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry};
-pub(crate) use step_ring::{Drained, StepRing};
+pub(crate) use signal::Signal;
+pub(crate) use step_ring::{Drained, Shortcut, StepRings, StepSums};
 
 /// How often a reader tries before it leaves a fast writer for later.
 const READ_ATTEMPTS: usize = if cfg!(gc_tracer_models) { 2 } else { 4 };

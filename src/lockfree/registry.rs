@@ -129,7 +129,6 @@ impl<T: Send + Sync, M: Memory> Registry<T, M> {
     }
 
     /// Every buffer, owned or idle, for readers that keep no cursors in them. Wait-free.
-    #[cfg(any(feature = "allocator", feature = "timeline"))]
     pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
         self.chunks().flat_map(|chunk| chunk.slots.iter().filter_map(OnceBox::get))
     }

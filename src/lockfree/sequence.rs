@@ -8,6 +8,7 @@ use crate::lockfree::sync::{Acquire, AtomicU64, Relaxed, Release, fence, load_ow
 
 /// The number of the newest entry. Entry 0 is the ring's initial content.
 #[derive(Default)]
+#[repr(transparent)]
 pub(super) struct Sequence(AtomicU64);
 
 impl Sequence {
@@ -33,6 +34,12 @@ impl Sequence {
     pub(super) fn newest(&self) -> u64 {
         // Pairs with the store in `publish`: the entry is complete.
         self.0.load(Acquire)
+    }
+
+    /// The newest number, for a reader that only asks whether it has changed.
+    #[inline]
+    pub(super) fn peek(&self) -> u64 {
+        self.0.load(Relaxed)
     }
 
     /// Of the entries that the caller has just read, those from this number on were whole.

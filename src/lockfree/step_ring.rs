@@ -1,20 +1,90 @@
-//! One thread's steps in one phase: a ring of the latest steps, and checkpoints of running totals.
+//! Carries one thread's steps to the collector. Neither waits for the other, and no step is lost.
 //!
-//! A step only fills an entry. Once a block, the writer folds the previous block into a checkpoint,
-//! so the newest checkpoint and the entries after it give exact sums, and overwriting loses nothing.
+//! A *step* is a piece of work with a size in bytes and a duration. The thread that records steps
+//! is the *writer*. The collector *drains* them: it wants their number, their two sums and the
+//! longest one, since its previous drain. Each phase has a ring of its own.
 //!
-//! A maximum cannot be differenced, so the collector publishes the step at which it *cut*, and the
-//! next fold restarts `longest` from there. Until then, the steps since the cut are still in the ring.
+//! # The ring
+//!
+//! Steps are numbered from 1. A step fills the ring's next entry and then publishes its number.
+//! The ring has two *blocks* of entries, which the writer fills in turn. Each block has a
+//! *checkpoint*: the running totals of every step before that block. The step that begins a block
+//! first *folds* the other block: it adds that block's entries to that block's checkpoint, and
+//! stores the result as its own block's. Old entries can then be overwritten, because the newest
+//! checkpoint and the entries after it always give the exact totals.
+//!
+//! Here a block has 4 entries (it really has 16), and 10 steps have been recorded:
+//!
+//! ```text
+//!              block 0                      block 1
+//! checkpoint   totals of steps 1 to 8       totals of steps 1 to 4
+//! entries      [  9 | 10 |  3 |  4 ]        [  5 |  6 |  7 |  8 ]
+//!                      ^    ^
+//!                 newest    step 11 goes here, so readers never trust this entry
+//! ```
+//!
+//! The collector remembers the last step that it took, which is its *cut*, and the totals there.
+//! If the cut is at step 6, it adds up entries 7 to 10. If the cut is at step 1, those entries are
+//! gone, so it takes block 0's checkpoint, adds entries 9 and 10, and subtracts the cut's totals.
+//!
+//! # A race
+//!
+//! The collector reads first, and checks afterwards that the writer has not *lapped* it, that is,
+//! come round the ring and begun to overwrite what was read. With the cut at step 6:
+//!
+//! ```text
+//! collector                               writer
+//! loads the newest number: 10
+//! reads entries 7 and 8
+//!                                         records steps 11 to 16
+//!                                         begins step 17, which overwrites entry 9
+//! reads entry 9, half old and half new
+//! loads the newest number again: 16
+//! ```
+//!
+//! Step 17 may be under way, so only steps from 10 on were certainly whole. The collector throws
+//! its sums away and tries again, now from block 1's checkpoint. After a few lost races it leaves
+//! the steps for its next drain. A writer that is frozen in the middle of step 17 delays nobody,
+//! since it has touched only an entry and a checkpoint that the second try does not read.
+//! [`Sequence`] has the orderings that make the second load late enough.
+//!
+//! # The longest step
+//!
+//! Sums can be subtracted, but a maximum cannot. So the writer looks at the cut when it folds, and
+//! if the cut has moved, it starts the checkpoint's maximum afresh from the entries after the cut.
+//! If the writer sees the cut too late and those entries are gone, it keeps the old maximum, which
+//! is then only an upper bound. The drain says so.
 
+use super::sync::{AtomicU64, Relaxed, load_own};
 use super::{Cursor, READ_ATTEMPTS, sequence::Sequence};
-use crate::lockfree::sync::{AtomicU64, Relaxed, load_own};
-use crate::values::{Nanos, Tally};
 use std::array;
+use std::ptr::NonNull;
 
+/// The entries in a block, which is a power of two. More would spread a fold over more steps.
+const BLOCK: usize = if cfg!(gc_tracer_models) { 2 } else { 16 };
+const ENTRIES: u64 = 2 * BLOCK as u64;
 /// A step number that is never reached.
 const NEVER: u64 = u64::MAX;
 
-/// One step. Relaxed throughout: the ring's `Sequence` orders these.
+/// Some steps: how many, their wrapping sums, and the longest.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct StepSums {
+    pub steps: u64,
+    pub bytes: u64,
+    pub nanos: u64,
+    pub longest: u64,
+}
+
+/// What a drain found in a ring that has new steps.
+pub(crate) enum Drained {
+    Steps(StepSums),
+    /// The same, but `longest` is only an upper bound.
+    StepsWithBound(StepSums),
+    /// The writer kept lapping the drain. Its steps stay in the running totals.
+    Deferred,
+}
+
+/// One step. Accesses are Relaxed, because the ring's [`Sequence`] orders them.
 #[derive(Default)]
 #[repr(align(16))]
 struct Entry {
@@ -22,112 +92,208 @@ struct Entry {
     nanos: AtomicU64,
 }
 
-/// The totals before a block. It is written and published with the block's first entry, and
-/// overwritten with it too, so it is whole whenever that entry is.
+/// The totals before a block. The step that overwrites a checkpoint also overwrites the block's
+/// first entry, so a checkpoint is whole whenever that entry is.
 #[derive(Default)]
 struct Checkpoint {
     bytes: AtomicU64,
     nanos: AtomicU64,
+    /// The longest step between `since_cut` and the block.
     longest: AtomicU64,
     /// The cut from which `longest` is measured, or `NEVER` if it is only an upper bound.
     since_cut: AtomicU64,
 }
 
-/// The totals at the last drain.
+/// The running totals at the last drain. Only the collector writes them.
 #[derive(Default)]
 struct Cut {
-    /// The writer's load has no partner: it only needs the number, late if need be.
+    /// The writer reads this too. Its load has no partner, since a late value is harmless.
     step: Cursor,
     bytes: Cursor,
     nanos: Cursor,
 }
 
-/// Wrapping sums and a maximum.
-#[derive(Clone, Copy, Default)]
-struct Sums {
-    bytes: u64,
-    nanos: u64,
-    longest: u64,
-}
-
-/// `BLOCK` is a power of two. A longer one spreads a fold over more steps.
 #[repr(C, align(64))]
-pub(crate) struct StepRing<const BLOCK: usize> {
-    steps: Sequence,
-    cut: Cut,
-    checkpoints: [Checkpoint; 2],
+struct Ring {
     blocks: [[Entry; BLOCK]; 2],
+    /// By block.
+    checkpoints: [Checkpoint; 2],
+    cut: Cut,
 }
 
-/// What a drain found.
-pub(crate) enum Drained {
-    Nothing,
-    Steps {
-        tally: Tally,
-        longest_is_bound: bool,
-    },
-    /// The writer kept lapping the drain. Its steps stay in the running totals.
-    Deferred,
+/// The newest step numbers of several rings, in one cache line.
+#[derive(Default)]
+#[repr(C, align(64))]
+struct SequenceLine([Sequence; SequenceLine::RINGS]);
+
+impl SequenceLine {
+    const RINGS: usize = if cfg!(gc_tracer_loom) { 1 } else { 8 };
 }
 
-impl<const BLOCK: usize> StepRing<BLOCK> {
-    const ENTRIES: u64 = 2 * BLOCK as u64;
+/// One thread's rings, by the slot of their phase.
+pub(crate) struct StepRings {
+    /// These lie side by side, so that a drain rules out all the rings with a few loads.
+    sequences: Box<[SequenceLine]>,
+    rings: Box<[Ring]>,
+    /// The sum of the rings' cuts. No ring has a new step while the sequences have the same sum.
+    steps_drained: Cursor,
+}
 
-    pub(crate) fn new() -> Self {
+impl StepRings {
+    pub(crate) fn new(slots: usize) -> Self {
+        let lines = slots.div_ceil(SequenceLine::RINGS);
         Self {
-            steps: Sequence::default(),
-            cut: Cut::default(),
-            checkpoints: Default::default(),
-            blocks: array::from_fn(|_| array::from_fn(|_| Entry::default())),
+            sequences: (0..lines).map(|_| SequenceLine::default()).collect(),
+            rings: (0..slots).map(|_| Ring::new()).collect(),
+            steps_drained: Cursor::default(),
         }
     }
 
-    /// Records a step. Only the owner of the enclosing buffer may call this.
-    ///
-    /// Before the ring's first step, it calls `on_first`.
+    /// Records a step, or returns `false` if no ring has this slot. Only the writer may call this.
     #[inline(always)]
-    pub(crate) fn push(&self, time: Nanos, bytes: u64, on_first: impl FnOnce()) {
-        let written = self.steps.written();
-        if written.is_multiple_of(BLOCK as u64) {
-            if written == 0 {
-                on_first();
+    pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64) -> bool {
+        self.rings.get(slot).map(|ring| ring.push(self.sequence(slot), nanos, bytes)).is_some()
+    }
+
+    /// Whether a drain would find anything. Only the collector may call this.
+    #[inline]
+    pub(crate) fn has_new_steps(&self) -> bool {
+        let numbers = self.sequences.iter().flat_map(|line| &line.0).map(Sequence::peek);
+        numbers.fold(0, u64::wrapping_add) != self.steps_drained.position()
+    }
+
+    /// Gives `found` the slot and the new steps of each ring that has any, and moves the cuts.
+    /// Only the collector may call this.
+    #[inline]
+    pub(crate) fn drain(&self, mut found: impl FnMut(usize, Drained)) {
+        let mut steps_drained = 0_u64;
+        for (slot, ring) in self.rings.iter().enumerate() {
+            if let Some(drained) = ring.drain(self.sequence(slot)) {
+                found(slot, drained);
             }
-            self.fold_and_push(written, time, bytes);
-        } else {
-            self.steps.publish(written.wrapping_add(1), || self.fill(written, time, bytes));
+            steps_drained = steps_drained.wrapping_add(ring.cut.step.position());
+        }
+        self.steps_drained.advance_to(steps_drained);
+    }
+
+    #[inline(always)]
+    fn sequence(&self, slot: usize) -> &Sequence {
+        &self.sequences[slot / SequenceLine::RINGS].0[slot % SequenceLine::RINGS]
+    }
+}
+
+/// The writer's own pointers to its rings. [`StepRings::push`] must load them and check two bounds
+/// for each step, while with this the compiler does so once for a whole loop.
+pub(crate) struct Shortcut {
+    sequences: NonNull<SequenceLine>,
+    rings: NonNull<Ring>,
+    /// How many rings there are, or 0 if the shortcut is closed.
+    slots: usize,
+    /// The same, or 0 while the caller wants notice of each step. The usual step tests only this.
+    slots_without_notice: usize,
+}
+
+// SAFETY: a shortcut acts as shared references to atomics.
+unsafe impl Send for Shortcut {}
+// SAFETY: as above.
+unsafe impl Sync for Shortcut {}
+
+impl Shortcut {
+    /// # Safety
+    /// `rings` must outlive every call of [`push`](Self::push).
+    pub(crate) unsafe fn to(rings: &StepRings) -> Self {
+        Self {
+            sequences: NonNull::from(&*rings.sequences).cast(),
+            rings: NonNull::from(&*rings.rings).cast(),
+            slots: rings.rings.len(),
+            slots_without_notice: rings.rings.len(),
         }
     }
 
-    /// Out of line and complete, so that the usual step keeps nothing across a call.
+    /// Makes every [`push`](Self::push) return `false`.
+    pub(crate) fn close(&mut self) {
+        (self.slots, self.slots_without_notice) = (0, 0);
+    }
+
+    #[inline]
+    pub(crate) fn want_notice(&mut self, wanted: bool) {
+        self.slots_without_notice = if wanted { 0 } else { self.slots };
+    }
+
+    /// As [`StepRings::push`], unless the shortcut is closed. It first calls `notice` if that is
+    /// wanted, or if it is going to return `false`.
+    #[inline(always)]
+    pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64, notice: impl FnOnce()) -> bool {
+        if slot >= self.slots_without_notice {
+            rarely();
+            notice();
+            if slot >= self.slots {
+                return false;
+            }
+        }
+        // SAFETY: there is a ring and a sequence for each slot, and they are alive by the contract
+        // of `to`. Lines have no padding, so their sequences form one array, except under loom.
+        let (ring, sequence) = unsafe {
+            let sequence = match cfg!(gc_tracer_loom) {
+                true => self.sequences.add(slot).cast::<Sequence>(),
+                false => self.sequences.cast::<Sequence>().add(slot),
+            };
+            (self.rings.add(slot).as_ref(), sequence.as_ref())
+        };
+        ring.push(sequence, nanos, bytes);
+        true
+    }
+}
+
+impl Ring {
+    fn new() -> Self {
+        Self {
+            blocks: array::from_fn(|_| array::from_fn(|_| Entry::default())),
+            checkpoints: Default::default(),
+            cut: Cut::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn push(&self, sequence: &Sequence, nanos: u64, bytes: u64) {
+        let written = sequence.written();
+        if written.is_multiple_of(BLOCK as u64) {
+            self.fold_and_push(sequence, written, nanos, bytes);
+        } else {
+            sequence.publish(written.wrapping_add(1), || self.fill(written, nanos, bytes));
+        }
+    }
+
+    /// This records the step too, so that the usual path keeps no value in a register across a call.
     #[cold]
     #[inline(never)]
-    fn fold_and_push(&self, written: u64, time: Nanos, bytes: u64) {
-        self.steps.publish(written.wrapping_add(1), || {
+    fn fold_and_push(&self, sequence: &Sequence, written: u64, nanos: u64, bytes: u64) {
+        sequence.publish(written.wrapping_add(1), || {
             if written > 0 {
                 self.fold(written);
             }
-            self.fill(written, time, bytes);
+            self.fill(written, nanos, bytes);
         });
     }
 
     #[inline(always)]
-    fn fill(&self, written: u64, time: Nanos, bytes: u64) {
+    fn fill(&self, written: u64, nanos: u64, bytes: u64) {
         let entry = self.entry_after(written);
         entry.bytes.store(bytes, Relaxed);
-        entry.nanos.store(time.0, Relaxed);
+        entry.nanos.store(nanos, Relaxed);
     }
 
     /// Writes the checkpoint of the steps up to `end`.
     #[inline(always)]
     fn fold(&self, end: u64) {
-        let half = Self::half_after(end);
-        let (previous, next) = (&self.checkpoints[1 - half], &self.checkpoints[half]);
-        let block = self.blocks[1 - half].iter();
-        // A word at a time, which keeps the compiler from spilling the whole block.
-        let bytes = block.clone().map(|entry| load_own(&entry.bytes));
+        let block = block_after(end);
+        let (previous, next) = (&self.checkpoints[1 - block], &self.checkpoints[block]);
+        let entries = self.blocks[1 - block].iter();
+        // Summing one field at a time keeps the compiler from spilling the whole block.
+        let bytes = entries.clone().map(|entry| load_own(&entry.bytes));
         next.bytes.store(bytes.fold(load_own(&previous.bytes), u64::wrapping_add), Relaxed);
         let (mut nanos, mut longest) = (load_own(&previous.nanos), load_own(&previous.longest));
-        for step in block.map(|entry| load_own(&entry.nanos)) {
+        for step in entries.map(|entry| load_own(&entry.nanos)) {
             nanos = nanos.wrapping_add(step);
             if step > longest {
                 // A branch that is not taken is cheaper than a conditional move.
@@ -148,76 +314,85 @@ impl<const BLOCK: usize> StepRing<BLOCK> {
     /// If the ring no longer reaches back to the cut, the old maximum stays, as a bound.
     #[inline(always)]
     fn restart_longest(&self, cut: u64, end: u64) {
-        let checkpoint = &self.checkpoints[Self::half_after(end)];
-        if end.wrapping_sub(cut) <= Self::ENTRIES {
-            checkpoint.longest.store(self.add_entries(Sums::default(), cut, end).longest, Relaxed);
+        let checkpoint = &self.checkpoints[block_after(end)];
+        if end.wrapping_sub(cut) <= ENTRIES {
+            let since_cut = self.add_entries(StepSums { steps: cut, ..StepSums::default() }, end);
+            checkpoint.longest.store(since_cut.longest, Relaxed);
         } else {
             checkpoint.since_cut.store(NEVER, Relaxed);
         }
     }
 
-    /// Takes the steps since the last drain, and cuts. Only the collector may call this.
-    #[inline]
-    pub(crate) fn drain(&self) -> Drained {
-        let cut = self.cut.step.position();
+    #[inline(always)]
+    fn drain(&self, sequence: &Sequence) -> Option<Drained> {
+        let Cut { step, bytes, nanos } = &self.cut;
+        let cut = step.position();
         for _ in 0..READ_ATTEMPTS {
-            let newest = self.steps.newest();
+            let newest = sequence.newest();
             if newest == cut {
-                return Drained::Nothing;
+                return None;
             }
             // The ring's oldest entry does not count, since the writer may be filling it.
-            let (start, before, longest_is_bound) = if newest.wrapping_sub(cut) < Self::ENTRIES {
-                let (bytes, nanos) = (self.cut.bytes.position(), self.cut.nanos.position());
-                (cut, Sums { bytes, nanos, longest: 0 }, false)
+            let (start, is_bound) = if newest.wrapping_sub(cut) < ENTRIES {
+                let (bytes, nanos) = (bytes.position(), nanos.position());
+                (StepSums { steps: cut, bytes, nanos, longest: 0 }, false)
             } else {
-                let start = (newest - 1) / BLOCK as u64 * BLOCK as u64;
-                let Checkpoint { bytes, nanos, longest, since_cut } =
-                    &self.checkpoints[Self::half_after(start)];
-                let [bytes, nanos, longest] =
-                    [bytes, nanos, longest].map(|word| word.load(Relaxed));
-                (start, Sums { bytes, nanos, longest }, since_cut.load(Relaxed) != cut)
+                let (checkpoint, since_cut) = self.checkpoint_before(newest);
+                (checkpoint, since_cut != cut)
             };
-            let sums = self.add_entries(before, start, newest);
-            if start + 1 >= self.steps.oldest_intact(Self::ENTRIES) {
-                let time = self.cut.nanos.advance_to(sums.nanos);
-                let tally = Tally {
-                    steps: self.cut.step.advance_to(newest),
-                    bytes: self.cut.bytes.advance_to(sums.bytes),
-                    time: Nanos(time),
-                    longest: Nanos(if longest_is_bound {
-                        sums.longest.min(time)
-                    } else {
-                        sums.longest
-                    }),
+            let totals = self.add_entries(start, newest);
+            if start.steps + 1 >= sequence.oldest_intact(ENTRIES) {
+                let new = StepSums {
+                    steps: step.advance_to(newest),
+                    bytes: bytes.advance_to(totals.bytes),
+                    nanos: nanos.advance_to(totals.nanos),
+                    longest: totals.longest,
                 };
-                return Drained::Steps { tally, longest_is_bound };
+                return Some(match is_bound {
+                    false => Drained::Steps(new),
+                    true => Drained::StepsWithBound(StepSums {
+                        longest: new.longest.min(new.nanos),
+                        ..new
+                    }),
+                });
             }
         }
-        Drained::Deferred
+        Some(Drained::Deferred)
     }
 
-    /// Adds the steps after `start` up to `end`, which must all be in the ring.
-    #[inline]
-    fn add_entries(&self, mut sums: Sums, start: u64, end: u64) -> Sums {
-        for entry in (start..end).map(|step| self.entry_after(step)) {
+    /// The checkpoint of the block that holds `step`, and the cut that its maximum starts from.
+    fn checkpoint_before(&self, step: u64) -> (StepSums, u64) {
+        let steps = step.saturating_sub(1) / BLOCK as u64 * BLOCK as u64;
+        let Checkpoint { bytes, nanos, longest, since_cut } = &self.checkpoints[block_after(steps)];
+        let [bytes, nanos, longest, since_cut] =
+            [bytes, nanos, longest, since_cut].map(|word| word.load(Relaxed));
+        (StepSums { steps, bytes, nanos, longest }, since_cut)
+    }
+
+    /// Adds the steps after those of `totals` up to `end`, which must all be in the ring.
+    #[inline(always)]
+    fn add_entries(&self, mut totals: StepSums, end: u64) -> StepSums {
+        while totals.steps < end {
+            let entry = self.entry_after(totals.steps);
             let nanos = entry.nanos.load(Relaxed);
-            sums.bytes = sums.bytes.wrapping_add(entry.bytes.load(Relaxed));
-            sums.nanos = sums.nanos.wrapping_add(nanos);
-            sums.longest = sums.longest.max(nanos);
+            totals.steps += 1;
+            totals.bytes = totals.bytes.wrapping_add(entry.bytes.load(Relaxed));
+            totals.nanos = totals.nanos.wrapping_add(nanos);
+            totals.longest = totals.longest.max(nanos);
         }
-        sums
+        totals
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry_after(&self, step: u64) -> &Entry {
-        &self.blocks.as_flattened()[(step % Self::ENTRIES) as usize]
+        &self.blocks.as_flattened()[(step % ENTRIES) as usize]
     }
+}
 
-    /// The half of the ring that holds the entry after `step`.
-    #[inline]
-    fn half_after(step: u64) -> usize {
-        (step / BLOCK as u64 % 2) as usize
-    }
+/// The block that holds the entry after `step`.
+#[inline]
+fn block_after(step: u64) -> usize {
+    (step / BLOCK as u64 % 2) as usize
 }
 
 /// Marks a branch as seldom taken.

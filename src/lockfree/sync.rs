@@ -5,6 +5,11 @@
 #[cfg(not(target_has_atomic = "64"))]
 compile_error!("gc-tracer needs lock-free 64-bit atomics, which this target does not have");
 
+#[cfg(all(target_family = "wasm", not(target_os = "emscripten")))]
+compile_error!(
+    "gc-tracer needs the system's time and a process id, which WebAssembly does not have"
+);
+
 #[cfg(all(gc_tracer_loom, not(feature = "loom")))]
 compile_error!("`--cfg gc_tracer_loom` also needs gc-tracer's `loom` feature");
 

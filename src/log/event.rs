@@ -9,6 +9,7 @@ impl Collection {
         tracing::info!(
             target: "gc_tracer",
             tracer = self.tracer_id.0,
+            heap = self.heap_name.as_deref(),
             sequence = self.sequence,
             kind = self.kind.name(),
             reason = self.reason,

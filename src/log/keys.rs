@@ -48,6 +48,7 @@ keys! {
     StayedYoungPercent = "semi_space_copy_rate",
     // Ours.
     Format = "gc.format",
+    HeapName = "gc.name",
     Sequence = "gc.sequence",
     Reason = "gc.reason",
     CollectorReason = "gc.collector_reason",
@@ -70,6 +71,10 @@ keys! {
     StayedYoung = "gc.stayed_young",
     Marked = "gc.marked",
     YoungLongestStep = "gc.longest_step",
+    OwnSteps = "gc.own_steps",
+    OwnStepsTime = "gc.own_steps_took",
+    OwnMarked = "gc.own_marked",
+    OwnLongestStep = "gc.own_longest_step",
     Incremental = "gc.incremental",
     MarkingOutsidePauses = "gc.marking_outside",
     MarkingWallTime = "gc.marking_wall",

@@ -86,6 +86,7 @@ impl Pairs<'_, '_> {
 
     fn our_keys(&mut self, record: &Collection) -> fmt::Result {
         let unix_time = record.wall_clock.duration_since(SystemTime::UNIX_EPOCH);
+        self.optional(Key::HeapName, record.heap_name.as_deref().map(Word))?;
         self.pair(Key::Sequence, record.sequence)?;
         self.pair(Key::Reason, Word(record.reason))?;
         self.optional(Key::CollectorReason, record.collector_reason.map(Word))?;
@@ -108,6 +109,13 @@ impl Pairs<'_, '_> {
         self.pair(Key::Marked, record.marking.bytes)?;
         if record.kind == Kind::Young {
             self.time(Key::YoungLongestStep, record.marking.longest)?;
+            let own = record.credited_marking;
+            if own.steps > 0 {
+                self.pair(Key::OwnSteps, own.steps)?;
+                self.time(Key::OwnStepsTime, own.duration)?;
+                self.pair(Key::OwnMarked, own.bytes)?;
+                self.time(Key::OwnLongestStep, own.longest)?;
+            }
         } else {
             self.pair(Key::Incremental, u8::from(record.incremental))?;
             self.time(Key::MarkingOutsidePauses, record.marking_outside_pauses)?;
@@ -161,9 +169,9 @@ impl Display for Decimal {
 
 /// Any text as one value that V8's pattern matches: `_` for a space, `-` and two hex digits for
 /// each other byte that is not a letter or digit, and a lone `-` for no text.
-struct Word(&'static str);
+struct Word<'a>(&'a str);
 
-impl Display for Word {
+impl Display for Word<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.is_empty() {
             return f.write_char('-');

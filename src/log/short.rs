@@ -29,16 +29,20 @@ impl fmt::Display for Collection {
             }
         }
         for reason in [Some(self.reason), self.collector_reason].into_iter().flatten() {
-            write_reason(f, reason)?;
+            write_in_brackets(f, reason)?;
+        }
+        if let Some(name) = &self.heap_name {
+            f.write_str(" in")?;
+            write_in_brackets(f, name)?;
         }
         f.write_char('.')
     }
 }
 
 /// Escapes whatever could end the brackets or the line, or steer a terminal.
-fn write_reason(f: &mut fmt::Formatter<'_>, reason: &str) -> fmt::Result {
+fn write_in_brackets(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     f.write_str(" [")?;
-    for character in reason.chars() {
+    for character in text.chars() {
         match character {
             '[' | ']' => write!(f, "{}", character.escape_unicode())?,
             '\'' | '"' => f.write_char(character)?,

@@ -1,5 +1,6 @@
 //! How far a heap may grow before its next full collection.
 
+use super::{higher, most_room};
 use crate::estimate::Estimates;
 use crate::values::Rate;
 use std::ops::RangeInclusive;
@@ -7,11 +8,12 @@ use std::ops::RangeInclusive;
 const TARGET_UTILIZATION: f64 = 0.97;
 const FACTORS: (f64, f64) = (1.1, 4.0);
 const LEAST_ROOM: u64 = 2 << 20;
-/// MemBalancer's rule has no bound of its own, and absurd data must not ask for all memory.
-const MOST_ROOM_PER_LIVE_BYTE: f64 = 16.0;
-const MOST_ROOM_IN_A_SMALL_HEAP: f64 = (1_u64 << 30) as f64;
 
 /// A rule for the next heap limit.
+///
+/// Both rules follow the *fill rate*: old and external bytes, and promotions, since only a full
+/// collection frees those. Where no young collections run, or they do not give their promoted
+/// bytes, it is the rate of all allocation.
 ///
 /// ```
 /// use gc_tracer::{Tracer, pacing::HeapPolicy};
@@ -43,7 +45,7 @@ impl HeapPolicy {
     }
 
     /// MemBalancer's rule, which gives the least collection time for the memory used: room of
-    /// `sqrt(live × allocation rate / (cost × collection speed))`, at V8's cost of 3e-10. That room
+    /// `sqrt(live × fill rate / (cost × collection speed))`, at V8's cost of 3e-10. That room
     /// is tens or hundreds of MiB at high rates, so a small heap wants a higher cost, or bounds.
     pub fn mem_balancer() -> Self {
         Self::mem_balancer_at(3e-10)
@@ -69,23 +71,17 @@ impl HeapPolicy {
     /// Without data, either rule gives four times the live bytes.
     pub fn next_limit(&self, estimates: &Estimates, live_bytes: u64, pending_bytes: u64) -> u64 {
         let live = live_bytes as f64;
-        let rate = estimates.allocation_forecast().map(|forecast| forecast.expected.bytes_per_ms());
-        // A lull would drop the factor to its least, so it goes by the mean if that is higher.
-        let busier = rate
-            .into_iter()
-            .chain(estimates.allocation_rate().map(Rate::bytes_per_ms))
-            .reduce(f64::max);
-        let with_speed = |rate: Option<f64>, speed: Option<Rate>| {
-            rate.zip(speed.map(Rate::bytes_per_ms).filter(|&speed| speed > 0.0))
-        };
+        let rate = estimates.likely_fill_rate();
         let room = match self.rule {
-            Rule::GrowingFactor => with_speed(busier, estimates.full_speed())
+            // A lull would drop the factor to its least, so it goes by the mean if that is higher.
+            Rule::GrowingFactor => higher(rate, estimates.mean_fill_rate())
+                .zip(estimates.safe_full_speed(false))
                 .map(|(rate, speed)| live * (factor(speed / rate) - 1.0)),
             Rule::MemBalancer { cost_per_byte } => {
-                let most = (MOST_ROOM_PER_LIVE_BYTE * live).max(MOST_ROOM_IN_A_SMALL_HEAP);
-                let speed = estimates.full_survivor_speed().or_else(|| estimates.full_speed());
-                with_speed(rate, speed)
-                    .map(|(rate, speed)| (live * rate / speed / cost_per_byte).sqrt().min(most))
+                let speed = estimates.safe_full_speed(true).or(estimates.safe_full_speed(false));
+                rate.map(Rate::bytes_per_ms).zip(speed).map(|(rate, speed)| {
+                    (live * rate / speed / cost_per_byte).sqrt().min(most_room(live_bytes))
+                })
             }
         };
         let room = (room.unwrap_or(live * (FACTORS.1 - 1.0)) as u64).max(LEAST_ROOM);

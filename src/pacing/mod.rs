@@ -2,7 +2,8 @@
 //!
 //! The collector has them from [`Tracer::estimates`](crate::Tracer::estimates), and any other
 //! thread from a [`Reader`](crate::Reader), without a lock. Every answer is bounded, whatever the
-//! data, and has a stated default where there is none.
+//! data, and has a stated default where there is none. Each allows for the last two values seen as
+//! well as for the forecast, so one burst, sleep or absurd count moves it only to the safe side.
 //!
 //! ```
 //! use gc_tracer::{Tracer, pacing};
@@ -32,6 +33,8 @@ const BUDGET_SHARE: f64 = 0.9;
 const STEP_BYTES: (u64, u64) = (64, 1 << 30);
 /// Allocation is low if collecting it would leave the mutators this share of the time.
 const IDLE_UTILIZATION: f64 = 0.993;
+const MOST_ROOM_PER_LIVE_BYTE: f64 = 16.0;
+const MOST_ROOM_IN_A_SMALL_HEAP: f64 = (1_u64 << 30) as f64;
 
 /// How many bytes one thread should mark, to stay within `budget` nineteen times in twenty.
 ///
@@ -46,11 +49,12 @@ pub fn bytes_to_mark(estimates: &Estimates, budget: Duration) -> u64 {
 ///
 /// It is `false` until there has been a collection of that kind.
 pub fn collection_fits(estimates: &Estimates, kind: Kind, time_left: Duration) -> bool {
-    estimates.pause_forecast(kind).is_some_and(|pause| pause.cautious <= time_left)
+    estimates.safe_pause(kind).is_some_and(|pause| pause <= time_left)
 }
 
 /// Start marking once the heap has no more than this many bytes free, and it ends before the heap
-/// is full: these are the bytes allocated meanwhile, by the cautious forecasts.
+/// is full: these are the bytes by which the old generation fills meanwhile, by the cautious
+/// forecasts. It is at most 16 times `live_bytes` or 1 GiB, whichever is more.
 ///
 /// `threads` is marking time per wall time: 2.0 for two background threads, or 0.25 if steps take
 /// a quarter of one mutator. It counts as at least 0.01. Without an allocation rate, the answer
@@ -64,14 +68,12 @@ pub fn collection_fits(estimates: &Estimates, kind: Kind, time_left: Duration) -
 /// }
 /// ```
 pub fn marking_headroom(estimates: &Estimates, live_bytes: u64, threads: f64) -> u64 {
-    let Some(forecast) = estimates.allocation_forecast() else { return live_bytes };
     // A cycle outlasts many samples, so a lull in the latest must not hide the mean.
-    let rate = forecast
-        .cautious
-        .bytes_per_ms()
-        .max(estimates.allocation_rate().map_or(0.0, Rate::bytes_per_ms));
+    let Some(rate) = higher(estimates.safe_fill_rate(), estimates.mean_fill_rate()) else {
+        return live_bytes;
+    };
     let cycle_ms = live_bytes as f64 / (safe_marking_speed(estimates) * threads.max(0.01));
-    (rate * cycle_ms).ceil() as u64
+    (rate * cycle_ms).ceil().min(most_room(live_bytes)) as u64
 }
 
 /// Whether so little is being allocated that it is worth giving memory back: collecting it would
@@ -80,15 +82,27 @@ pub fn marking_headroom(estimates: &Estimates, live_bytes: u64, threads: f64) ->
 /// It is `false` before the first sample. Call [`Tracer::sample`](crate::Tracer::sample) now and
 /// then while idle, since nothing else ends an interval then.
 pub fn is_allocation_rate_low(estimates: &Estimates) -> bool {
-    let speed = estimates.full_speed().or_else(|| estimates.young_speed()).map(Rate::bytes_per_ms);
-    let speed = speed.filter(|&speed| speed > 0.0).unwrap_or(ASSUMED_SPEED);
+    let young_speed =
+        || estimates.young_speed().map(Rate::bytes_per_ms).filter(|&speed| speed > 0.0);
+    let speed = estimates.safe_full_speed(false).or_else(young_speed).unwrap_or(ASSUMED_SPEED);
     let is_low = |rate: Rate| speed / (rate.bytes_per_ms() + speed) > IDLE_UTILIZATION;
-    estimates.allocation_forecast().is_some_and(|forecast| is_low(forecast.expected))
+    estimates.current_allocation_rate().is_some_and(is_low)
 }
 
 /// In bytes/ms, and above 0.
 fn safe_marking_speed(estimates: &Estimates) -> f64 {
-    estimates.marking_speed_forecast().map_or(BUDGET_SHARE * ASSUMED_SPEED, |speed| {
-        (BUDGET_SHARE * speed.expected.bytes_per_ms()).min(speed.cautious.bytes_per_ms())
+    let speeds = estimates.marking_speed_forecast().zip(estimates.safe_marking_speed());
+    speeds.map_or(BUDGET_SHARE * ASSUMED_SPEED, |(forecast, safe)| {
+        (BUDGET_SHARE * forecast.expected.bytes_per_ms()).min(safe.bytes_per_ms())
     })
+}
+
+/// The higher of a forecast and a mean, in bytes/ms. There is none without the forecast.
+fn higher(forecast: Option<Rate>, mean: Option<Rate>) -> Option<f64> {
+    Some(forecast?.bytes_per_ms().max(mean.map_or(0.0, Rate::bytes_per_ms)))
+}
+
+/// The formulas have no bound of their own, and absurd data must not ask for all memory.
+fn most_room(live_bytes: u64) -> f64 {
+    (MOST_ROOM_PER_LIVE_BYTE * live_bytes as f64).max(MOST_ROOM_IN_A_SMALL_HEAP)
 }

@@ -1,9 +1,8 @@
 //! One thread's buffer: the only memory that a recorder and the collector share.
 
 use super::flight::Track;
-use crate::lockfree::sync::CachePadded;
-use crate::lockfree::{Counter, Cursor, Drained, StepRing};
-use crate::values::{Allocated, Anomaly, MARKING, Nanos, PHASE_SLOTS, Space, Tally};
+use crate::lockfree::{Counter, Cursor, Drained, StepRings};
+use crate::values::{Allocated, Anomaly, Nanos, Space, Tally};
 
 /// Whose time a buffer's steps take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,134 +13,140 @@ pub(crate) enum Role {
 
 /// Takes what a drain finds, apart from allocated bytes.
 pub(crate) trait Sink {
-    fn steps(&mut self, role: Role, slot: usize, tally: Tally);
+    fn steps(&mut self, slot: usize, tally: Tally);
+    /// The time that one mutator spent on the steps just given, with nested ones counted once.
+    fn mutator_time(&mut self, time: Nanos);
     fn foreign_steps(&mut self, tally: Tally);
     fn anomaly(&mut self, anomaly: Anomaly, count: u64);
 }
 
-/// The plain totals of a buffer: as [`Counter`]s, or as the collector's [`Cursor`]s into them.
+/// The totals of misuse: as the owner's [`Counter`]s, or as the collector's [`Cursor`]s into them.
 #[derive(Default)]
-#[repr(C)]
-struct Counts<T> {
-    allocated: [T; Space::COUNT],
-    /// A bit for each ring that has ever had a step, and `MISUSE`, so that a drain skips the
-    /// rest. A bit is set before the record that needs it, and never cleared. It has no cursor.
-    used: T,
+struct Misuse<T> {
     foreign_steps: T,
     foreign_bytes: T,
     foreign_nanos: T,
     clock_reversals: T,
 }
 
-const MISUSE: u64 = 1 << PHASE_SLOTS;
-
-/// Marking gets the longer blocks, which a host's phase has no room for in its 512 bytes.
-const MARKING_BLOCK: usize = if cfg!(gc_tracer_models) { 2 } else { 16 };
-const PHASE_BLOCK: usize = if cfg!(gc_tracer_models) { 2 } else { 8 };
-
-/// What the owner writes, and what never changes.
-#[repr(C)]
-struct Head {
-    counters: Counts<Counter>,
-    host_phases: Box<[StepRing<PHASE_BLOCK>]>,
-    track: Option<Box<Track>>,
-}
-
-#[repr(C)]
+/// What a drain reads of every buffer comes first, so that it touches few cache lines. The
+/// alignment keeps two threads' buffers from sharing one.
+#[repr(C, align(128))]
 pub(crate) struct Buffer {
-    head: CachePadded<Head>,
-    cursors: CachePadded<Counts<Cursor>>,
-    marking: StepRing<MARKING_BLOCK>,
+    allocated: [Counter; Space::COUNT],
+    /// Above 0 once `misuse` has anything, so that a drain can skip that.
+    has_misuse: Counter,
+    allocated_drained: [Cursor; Space::COUNT],
+    pub(super) steps: StepRings,
+    /// The time that steps share with steps inside them, and that the rings so hold twice.
+    nested_nanos: Counter,
+    nested_nanos_drained: Cursor,
+    track: Option<Box<Track>>,
+    misuse: Misuse<Counter>,
+    misuse_drained: Misuse<Cursor>,
 }
 
 /// The writing methods are for the buffer's owner alone.
 impl Buffer {
     pub(super) fn new(phase_slots: usize, track: Option<Track>) -> Self {
-        let host_phases = (1..phase_slots).map(|_| StepRing::new()).collect();
-        let head = Head { counters: Counts::default(), host_phases, track: track.map(Box::new) };
-        Self { head: head.into(), cursors: CachePadded::default(), marking: StepRing::new() }
+        Self {
+            allocated: Default::default(),
+            has_misuse: Counter::default(),
+            allocated_drained: Default::default(),
+            steps: StepRings::new(phase_slots),
+            nested_nanos: Counter::default(),
+            nested_nanos_drained: Cursor::default(),
+            track: track.map(Box::new),
+            misuse: Misuse::default(),
+            misuse_drained: Misuse::default(),
+        }
     }
 
     #[inline]
     pub(super) fn track(&self) -> Option<&Track> {
-        self.head.track.as_deref().filter(|_| cfg!(feature = "timeline"))
+        self.track.as_deref().filter(|_| cfg!(feature = "timeline"))
     }
 
     #[inline]
     pub(super) fn allocate(&self, space: Space, bytes: u64) {
-        self.head.counters.allocated[space as usize].add(bytes);
+        self.allocated[space as usize].add(bytes);
     }
 
-    /// A step is inlined by force all the way down: with two rings in it, the compiler declines.
+    /// Records a step, `nested` of whose time was recorded before, as steps inside it.
     #[inline(always)]
-    pub(super) fn step(&self, slot: usize, time: Nanos, bytes: u64) {
-        let on_first = || self.head.counters.used.set_bits(1 << slot);
-        if slot == MARKING {
-            self.marking.push(time, bytes, on_first);
-        } else if let Some(ring) = self.head.host_phases.get(slot - 1) {
-            ring.push(time, bytes, on_first);
-        } else {
+    pub(super) fn step(&self, slot: usize, time: Nanos, nested: Nanos, bytes: u64) {
+        // This comes first, so that a drain that finds the step finds this too.
+        if nested > Nanos::ZERO {
+            self.nested_nanos.add(nested.0);
+        }
+        if !self.steps.push(slot, time.0, bytes) {
             self.foreign_step(time, bytes);
         }
     }
 
     #[cold]
     fn foreign_step(&self, time: Nanos, bytes: u64) {
-        self.head.counters.used.set_bits(MISUSE);
-        self.head.counters.foreign_steps.add(1);
-        self.head.counters.foreign_bytes.add(bytes);
-        self.head.counters.foreign_nanos.add(time.0);
+        self.has_misuse.add(1);
+        self.misuse.foreign_steps.add(1);
+        self.misuse.foreign_bytes.add(bytes);
+        self.misuse.foreign_nanos.add(time.0);
     }
 
     #[cold]
     pub(super) fn clock_reversed(&self) {
-        self.head.counters.used.set_bits(MISUSE);
-        self.head.counters.clock_reversals.add(1);
+        self.has_misuse.add(1);
+        self.misuse.clock_reversals.add(1);
     }
 
     /// The wrapping totals, for any reader.
-    #[cfg(feature = "monitor")]
+    #[inline]
     pub(super) fn running_allocation(&self) -> Allocated {
-        Allocated(self.head.counters.allocated.each_ref().map(Counter::get))
+        Allocated(self.allocated.each_ref().map(Counter::get))
     }
 
     /// Returns the bytes allocated since the last drain, and gives the rest to `sink`.
     /// Only the collector may call this.
     #[inline]
     pub(super) fn drain(&self, role: Role, sink: &mut impl Sink) -> Allocated {
-        let used = self.head.counters.used.get();
-        if used != 0 {
-            self.drain_used(used, role, sink);
+        if self.steps.has_new_steps() {
+            self.drain_steps(role, sink);
         }
+        if self.has_misuse.get() != 0 {
+            self.drain_misuse(sink);
+        }
+        let totals = self.running_allocation().0;
         Allocated(std::array::from_fn(|space| {
-            self.cursors.allocated[space].advance_to(self.head.counters.allocated[space].get())
+            self.allocated_drained[space].advance_to(totals[space])
         }))
     }
 
     #[inline(never)]
-    fn drain_used(&self, mut used: u64, role: Role, sink: &mut impl Sink) {
-        while used != 0 {
-            let slot = used.trailing_zeros() as usize;
-            used &= used - 1;
-            let drained = match slot {
-                MARKING => Some(self.marking.drain()),
-                _ => self.head.host_phases.get(slot - 1).map(StepRing::drain),
-            };
-            match drained {
-                Some(Drained::Nothing) => {}
-                Some(Drained::Steps { tally, longest_is_bound }) => {
-                    sink.steps(role, slot, tally);
-                    sink.anomaly(Anomaly::LongestIsBound, longest_is_bound.into());
+    fn drain_steps(&self, role: Role, sink: &mut impl Sink) {
+        let mut time = Nanos::ZERO;
+        self.steps.drain(|slot, drained| {
+            let sums = match drained {
+                Drained::Steps(sums) => sums,
+                Drained::StepsWithBound(sums) => {
+                    sink.anomaly(Anomaly::LongestIsBound, 1);
+                    sums
                 }
-                Some(Drained::Deferred) => sink.anomaly(Anomaly::DeferredSteps, 1),
-                None => self.drain_misuse(sink),
-            }
+                Drained::Deferred => return sink.anomaly(Anomaly::DeferredSteps, 1),
+            };
+            time += Nanos(sums.nanos);
+            sink.steps(slot, sums.into());
+        });
+        if role == Role::Mutator {
+            // The counter can be ahead of the steps. What exceeds them waits for the next drain.
+            let drained = self.nested_nanos_drained.position();
+            let nested = self.nested_nanos.get().wrapping_sub(drained).min(time.0);
+            self.nested_nanos_drained.advance_to(drained.wrapping_add(nested));
+            sink.mutator_time(time - Nanos(nested));
         }
     }
 
     #[cold]
     fn drain_misuse(&self, sink: &mut impl Sink) {
-        let (counters, cursors) = (&self.head.counters, &self.cursors);
+        let (counters, cursors) = (&self.misuse, &self.misuse_drained);
         sink.foreign_steps(Tally {
             steps: cursors.foreign_steps.advance_to(counters.foreign_steps.get()),
             bytes: cursors.foreign_bytes.advance_to(counters.foreign_bytes.get()),

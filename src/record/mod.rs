@@ -4,6 +4,7 @@ mod buffer;
 pub(crate) mod flight;
 mod host_counter;
 pub mod local;
+mod nesting;
 mod recorder;
 mod shared;
 mod timebase;

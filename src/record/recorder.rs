@@ -2,10 +2,11 @@
 
 use super::buffer::{Buffer, Role};
 use super::flight::{StepEvent, Track};
+use super::nesting::{Nesting, Start};
 use super::{Shared, Ticks, Timer};
-use crate::lockfree::Claim;
 use crate::lockfree::sync::Arc;
-use crate::values::{Nanos, Phase, PhaseIds, Space, TracerId};
+use crate::lockfree::{Claim, Shortcut};
+use crate::values::{Allocated, Nanos, PHASE_SLOTS, Phase, PhaseIds, Space, TracerId};
 use std::fmt;
 use std::time::Duration;
 
@@ -48,10 +49,11 @@ use std::time::Duration;
 pub struct Recorder {
     /// Declared before `shared`, so that it is dropped first.
     buffer: Claim<Buffer>,
+    /// It is closed if there is a timeline, and gives notice of steps while a timer or lap runs.
+    shortcut: Shortcut,
     phase_ids: PhaseIds,
-    lap_start: Ticks,
-    /// A copy of what the buffer knows, which the compiler can test once for a whole loop.
-    has_track: bool,
+    nesting: Nesting,
+    lap_start: Start,
     shared: Arc<Shared>,
 }
 
@@ -64,13 +66,19 @@ impl Recorder {
         if let Some(track) = buffer.track() {
             track.rename(std::thread::current().name().unwrap_or_default());
         }
-        Self {
-            has_track: buffer.track().is_some(),
+        let mut recorder = Self {
+            // SAFETY: the rings are the buffer's, which we hold for as long as the shortcut.
+            shortcut: unsafe { Shortcut::to(&buffer.steps) },
             buffer,
             phase_ids: shared.phases.ids,
-            lap_start: Ticks::NEVER,
+            nesting: Nesting::default(),
+            lap_start: Start::NONE,
             shared: Arc::clone(shared),
+        };
+        if recorder.buffer.track().is_some() {
+            recorder.shortcut.close();
         }
+        recorder
     }
 
     /// Counts allocated bytes, per object or per allocation buffer.
@@ -88,20 +96,27 @@ impl Recorder {
     /// Records a step that the host timed, and the bytes that it processed.
     #[inline(always)]
     pub fn step(&mut self, phase: Phase, duration: Duration, bytes: u64) {
-        self.record(phase, duration.into(), bytes, None);
+        let (slot, time) = (self.phase_ids.slot(phase), Nanos::from(duration));
+        if !self.shortcut.push(slot, time.0, bytes, || self.nesting.count(time)) {
+            step_without_shortcut(&self.buffer, &self.shared, slot, time, bytes);
+        }
     }
 
     /// Starts a step that is recorded when the guard is dropped.
     #[inline]
     pub fn time(&mut self, phase: Phase) -> Timer<'_> {
-        let start = self.shared.timebase.now();
-        Timer::new(self, phase, start)
+        let slot = self.phase_ids.slot(phase);
+        let outer_phases = self.nesting.timed_phases;
+        self.shortcut.want_notice(true);
+        self.nesting.timed_phases |= bit_of(slot);
+        let start = self.nesting.start(self.shared.timebase.now());
+        Timer::new(self, Timed { slot, start, outer_phases })
     }
 
     /// Starts the clock for the next [`lap`](Self::lap).
     #[inline]
     pub fn start_lap(&mut self) {
-        self.lap_start = self.shared.timebase.now();
+        self.begin_lap(self.shared.timebase.now());
     }
 
     /// Records the time since the previous lap or [`start_lap`](Self::start_lap) as a step, and
@@ -122,7 +137,8 @@ impl Recorder {
     /// ```
     #[inline(always)]
     pub fn lap(&mut self, phase: Phase, bytes: u64) {
-        self.lap_start = self.step_since(self.lap_start, phase, bytes);
+        let end = self.step_since(self.lap_start, self.phase_ids.slot(phase), bytes, false);
+        self.begin_lap(end);
     }
 
     /// Names this recorder's track in the timeline, if there is one, with up to 63 bytes of `name`.
@@ -138,34 +154,69 @@ impl Recorder {
         self.shared.id
     }
 
-    /// Records a step that ends now, and returns that time.
     #[inline(always)]
-    pub(super) fn step_since(&mut self, start: Ticks, phase: Phase, bytes: u64) -> Ticks {
+    fn begin_lap(&mut self, now: Ticks) {
+        // Nothing says when the last lap has been, so from now on one is always running.
+        self.shortcut.want_notice(true);
+        self.lap_start = self.nesting.start(now);
+    }
+
+    /// Records the step of a timer that is being dropped.
+    #[inline(always)]
+    pub(super) fn end_timer(&mut self, Timed { slot, start, outer_phases }: Timed, bytes: u64) {
+        self.nesting.timed_phases = outer_phases;
+        self.shortcut.want_notice(outer_phases != 0 || self.lap_start.ticks != Ticks::NEVER);
+        self.step_since(start, slot, bytes, outer_phases & bit_of(slot) != 0);
+    }
+
+    /// Records a step that ends now, and returns that time. A step inside a timer of its own
+    /// phase adds no time, because that timer's step will.
+    #[inline(always)]
+    fn step_since(&mut self, start: Start, slot: usize, bytes: u64, is_inside_own: bool) -> Ticks {
         let timebase = &self.shared.timebase;
         let end = timebase.now();
-        let time = timebase.between(start, end).unwrap_or_else(|| {
+        let time = timebase.between(start.ticks, end).unwrap_or_else(|| {
             self.buffer.clock_reversed();
             Nanos::ZERO
         });
-        self.record(phase, time, bytes, Some(end));
-        end
-    }
-
-    #[inline(always)]
-    fn record(&self, phase: Phase, time: Nanos, bytes: u64, end: Option<Ticks>) {
-        let slot = self.phase_ids.slot(phase);
-        if cfg!(feature = "timeline") && self.has_track {
-            record_with_track(&self.buffer, &self.shared, slot, time, bytes, end);
-        } else {
-            self.buffer.step(slot, time, bytes);
+        let added = if is_inside_own { Nanos::ZERO } else { time };
+        self.buffer.step(slot, added, self.nesting.count_since(start, added), bytes);
+        if self.buffer.track().is_some() {
+            add_to_track(&self.buffer, &self.shared, slot, time, bytes, Some(end));
         }
+        end
     }
 }
 
-/// Out of line and complete, so that a step without a timeline keeps nothing across a call.
+/// What a [`Timer`] keeps until its step ends.
+#[derive(Clone, Copy)]
+pub(super) struct Timed {
+    slot: usize,
+    start: Start,
+    /// The phases of the timers around it, as in [`Nesting::timed_phases`].
+    outer_phases: u64,
+}
+
+/// Another tracer's phase has no bit.
+#[inline]
+fn bit_of(slot: usize) -> u64 {
+    if slot < PHASE_SLOTS { 1 << slot } else { 0 }
+}
+
+/// This takes the recorder's parts and not the recorder, so that the compiler knows that the
+/// shortcut cannot change in a loop of steps.
 #[cold]
 #[inline(never)]
-fn record_with_track(
+fn step_without_shortcut(buffer: &Buffer, shared: &Shared, slot: usize, time: Nanos, bytes: u64) {
+    buffer.step(slot, time, Nanos::ZERO, bytes);
+    if buffer.track().is_some() {
+        add_to_track(buffer, shared, slot, time, bytes, None);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn add_to_track(
     buffer: &Buffer,
     shared: &Shared,
     slot: usize,
@@ -173,7 +224,6 @@ fn record_with_track(
     bytes: u64,
     end: Option<Ticks>,
 ) {
-    buffer.step(slot, time, bytes);
     // Another tracer's phase has no name here.
     let Some(track) = buffer.track().filter(|_| slot < shared.phases.slots.len()) else { return };
     let timebase = &shared.timebase;
@@ -214,6 +264,12 @@ impl Recorders {
     /// A recorder for a background thread of the collector.
     pub fn worker(&self) -> Recorder {
         Recorder::new(&self.0, Role::Worker)
+    }
+
+    /// The bytes that all recorders have ever counted, drained or not, wrapping at 2^64 in each
+    /// space. It has every count that happens-before it. **Wait-free**, and never delays a pause.
+    pub fn allocated(&self) -> Allocated {
+        self.0.running_allocation()
     }
 }
 

@@ -45,7 +45,6 @@ impl Shared {
     }
 
     /// The wrapping sum of all that was ever allocated. Any thread may call this.
-    #[cfg(feature = "monitor")]
     pub(crate) fn running_allocation(&self) -> Allocated {
         let totals = self.mutators.all().chain(self.workers.all()).map(Buffer::running_allocation);
         totals.fold(Allocated::default(), |sum, totals| {

@@ -6,7 +6,7 @@ use crate::values::Nanos;
 use std::time::{Duration, SystemTime};
 
 /// A raw reading, in its clock's own unit.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticks(u64);
 
 impl Ticks {

@@ -1,12 +1,15 @@
 //! The guard that times a step.
 
-use super::{Recorder, Ticks};
-use crate::values::Phase;
+use super::Recorder;
+use super::recorder::Timed;
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 /// A step under way, from [`Recorder::time`]. It is recorded when this is dropped.
 ///
-/// It dereferences to its recorder, so a nested phase is timed through it, on its own.
+/// It dereferences to its recorder, so another step can be timed inside it. A phase's time includes
+/// the other phases nested in it. A timer inside one of its own phase adds a step and bytes, but
+/// no time, and [`mutator_step_time`](crate::Totals::mutator_step_time) counts each moment once.
 ///
 /// ```
 /// # use gc_tracer::{Phase, PhaseClass, Tracer};
@@ -19,19 +22,17 @@ use std::ops::{Deref, DerefMut};
 /// let _nested = marking.time(weak);
 /// # Ok::<(), gc_tracer::PhaseError>(())
 /// ```
-#[derive(Debug)]
 #[must_use = "the step ends when the timer is dropped"]
 pub struct Timer<'a> {
     recorder: &'a mut Recorder,
-    phase: Phase,
-    start: Ticks,
+    timed: Timed,
     bytes: u64,
 }
 
 impl<'a> Timer<'a> {
     #[inline]
-    pub(super) fn new(recorder: &'a mut Recorder, phase: Phase, start: Ticks) -> Self {
-        Self { recorder, phase, start, bytes: 0 }
+    pub(super) fn new(recorder: &'a mut Recorder, timed: Timed) -> Self {
+        Self { recorder, timed, bytes: 0 }
     }
 
     /// Adds to the bytes that the step processed.
@@ -60,6 +61,12 @@ impl DerefMut for Timer<'_> {
 impl Drop for Timer<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.recorder.step_since(self.start, self.phase, self.bytes);
+        self.recorder.end_timer(self.timed, self.bytes);
+    }
+}
+
+impl fmt::Debug for Timer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timer").field("bytes", &self.bytes).finish_non_exhaustive()
     }
 }

@@ -2,10 +2,8 @@
 
 use super::parse::{Entry, Form};
 use super::statistics::Statistics;
-use crate::estimate::{
-    AllocationHistory, DEFAULT_HISTORY, Estimates, Estimators, Interval, WholeRun,
-};
-use crate::values::{Allocated, Collection, Kind, Nanos, Rate, Tally};
+use crate::estimate::{DEFAULT_HISTORY, Estimates, Estimators, Interval, WholeRun};
+use crate::values::{Allocated, Collection, Kind, Nanos, Tally};
 use anyhow::Result;
 use std::time::Duration;
 
@@ -29,9 +27,6 @@ pub(super) struct Replay {
     pub statistics: Statistics,
     pub latest: Estimators,
     pub whole: WholeRun,
-    /// The intervals of Node's full lines, which `latest` does not learn from.
-    passed_over: AllocationHistory,
-    passed_over_in_a_row: usize,
     /// The last collection whose interval the estimators have had.
     sequence: u64,
     /// The previous line's time, and its object bytes afterwards.
@@ -51,8 +46,6 @@ impl Replay {
             statistics,
             latest: Estimators::for_replay(history, forecasts),
             whole: WholeRun::new(),
-            passed_over: AllocationHistory::new(DEFAULT_HISTORY),
-            passed_over_in_a_row: 0,
             sequence: 0,
             previous: None,
             waiting: Vec::new(),
@@ -62,14 +55,6 @@ impl Replay {
     /// Whether the collection of this number may still come.
     pub(super) fn lacks(&self, sequence: u64) -> bool {
         sequence > self.sequence && self.waiting.iter().all(|record| record.sequence != sequence)
-    }
-
-    /// The ring's rate, unless that is empty or a whole ring out of date, as when V8 allocates straight
-    /// into the old generation.
-    pub(super) fn recent_allocation_rate(&self) -> Option<Rate> {
-        let is_current = self.passed_over_in_a_row < DEFAULT_HISTORY;
-        let learned = self.latest.estimates().allocation_rate().filter(|_| is_current);
-        learned.or_else(|| self.passed_over.sums().rate())
     }
 
     pub(super) fn add(&mut self, entry: Entry<'_>, emit: &mut impl Emit) -> Result<()> {
@@ -134,15 +119,8 @@ impl Replay {
     fn close_interval(&mut self, record: &Collection) {
         let interval = Interval::of(record);
         self.whole.add_interval(interval);
-        if self.statistics.form == Form::NodeNameValue && record.kind == Kind::Full {
-            self.passed_over.extend(interval);
-            self.passed_over.close();
-            self.passed_over_in_a_row += 1;
-        } else {
-            self.latest.extend_interval(interval);
-            self.latest.close_interval();
-            self.passed_over_in_a_row = 0;
-        }
+        self.latest.extend_interval(interval);
+        self.latest.close_interval();
     }
 
     fn finish(
@@ -154,7 +132,7 @@ impl Replay {
         let mut open_cycle = Tally::default();
         if record.kind == Kind::Young && self.statistics.form.is_ours() {
             open_cycle = self.latest.estimates().open_cycle_marking().into();
-            open_cycle.merge(record.marking.into());
+            open_cycle.merge(passed_on(record));
         }
         self.latest.set_open_cycle(open_cycle);
         // Our short line does not say how much of its marking was outside the pause.
@@ -164,7 +142,7 @@ impl Replay {
         self.whole.add_collection(record);
         record.before.object_bytes = record.before.object_bytes.or(withheld);
 
-        self.statistics.add(record, self.recent_allocation_rate());
+        self.statistics.add(record, self.latest.estimates().allocation_rate());
         let estimates = self.latest.estimates();
         emit(Row { heap: &self.statistics.name, record, has_interval, estimates })
     }
@@ -172,15 +150,12 @@ impl Replay {
 
 /// A full collection's marking, less that of the young ones which ran while it swept.
 fn marking_before(full: &Collection, young: &[Collection]) -> Tally {
-    young.iter().map(|record| Tally::from(record.marking)).fold(
-        full.marking.into(),
-        |sum, later| Tally {
-            steps: sum.steps.saturating_sub(later.steps),
-            bytes: sum.bytes.saturating_sub(later.bytes),
-            time: sum.time - later.time,
-            ..sum
-        },
-    )
+    young.iter().map(passed_on).fold(full.marking.into(), Tally::without)
+}
+
+/// The marking on a young collection's line that is credited to a full one.
+fn passed_on(young: &Collection) -> Tally {
+    Tally::from(young.marking).without(young.credited_marking.into())
 }
 
 /// Works out or checks a record's interval from the line before, and returns whether it holds.

@@ -2,7 +2,7 @@
 
 use super::parse::Form;
 use super::pauses::{Pause, single_pauses};
-use crate::values::{Collection, Kind, Nanos, Rate, Tally};
+use crate::values::{Collection, Kind, Name, Nanos, Rate, Tally};
 use foldhash::HashMap;
 
 const LONGEST_KEPT: usize = 5;
@@ -55,6 +55,7 @@ impl Trend {
 
 pub(super) struct Statistics {
     pub name: String,
+    pub given_name: Option<Name>,
     pub form: Form,
     /// The stretch of the heap's life that the log covers.
     pub start: Nanos,
@@ -72,7 +73,7 @@ pub(super) struct Statistics {
     /// Longest first, each with its reason.
     pub longest: Vec<(Pause, &'static str)>,
     pub phases: HashMap<&'static str, Tally>,
-    /// That of full collections, which includes that of the young ones before them.
+    /// The marking that is credited to the collections, so that each step counts once.
     pub marking: Tally,
     pub trend: Trend,
     pub points: Option<Vec<Point>>,
@@ -82,6 +83,7 @@ impl Statistics {
     pub(super) fn new(name: String, form: Form, keeps_points: bool) -> Self {
         Self {
             name,
+            given_name: None,
             form,
             start: Nanos(u64::MAX),
             end: Nanos::ZERO,
@@ -102,6 +104,7 @@ impl Statistics {
     }
 
     pub(super) fn add(&mut self, record: &Collection, allocation_rate: Option<Rate>) {
+        self.given_name = record.heap_name;
         let interval = Nanos::from(record.mutator_time) + record.paused_in_interval.into();
         self.start =
             self.start.min(Nanos::from(record.last_pause_end) - interval).min(record.start.into());
@@ -122,7 +125,9 @@ impl Statistics {
         {
             self.phases.entry(name).or_default().merge(tally);
         }
-        if record.kind == Kind::Full {
+        if record.kind == Kind::Young {
+            self.marking.merge(record.credited_marking.into());
+        } else {
             self.marking.merge(record.marking.into());
             if let Some(bytes) = record.after.object_bytes {
                 self.trend.add(record.end.as_secs_f64(), bytes);

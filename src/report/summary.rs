@@ -18,6 +18,8 @@ pub(super) struct Summary {
 #[derive(Serialize)]
 pub(super) struct Heap {
     pub heap: String,
+    /// The name that the host gave it.
+    pub name: Option<String>,
     pub format: &'static str,
     pub warnings: Vec<String>,
     pub start_ms: f64,
@@ -117,7 +119,6 @@ impl Summary {
 
 impl Heap {
     fn new(replay: Replay) -> Self {
-        let allocation_rate = replay.recent_allocation_rate().map(Rate::bytes_per_ms);
         let Replay { mut statistics, latest, whole, .. } = replay;
         statistics.marking.merge(latest.estimates().open_cycle_marking().into());
         pauses::put_in_order(&mut statistics.pauses);
@@ -154,7 +155,7 @@ impl Heap {
             longest_pauses: statistics.longest.iter().map(LongPause::new).collect(),
             phases: phases(&statistics),
             whole_log: Rates::new(whole.estimates()),
-            latest: Rates { allocation_rate, ..Rates::new(latest.estimates()) },
+            latest: Rates::new(latest.estimates()),
             minimum_utilization: windows(&statistics.pauses, span),
             heap_after_full: (trend.count > 0).then(|| HeapTrend {
                 collections: trend.count,
@@ -162,6 +163,7 @@ impl Heap {
                 last_bytes: trend.last_bytes,
                 bytes_per_second: trend.bytes_per_second(),
             }),
+            name: statistics.given_name.map(|name| name.to_string()),
             heap: statistics.name,
             points: statistics.points.unwrap_or_default(),
             single_pauses: statistics.pauses,

@@ -9,8 +9,9 @@ pub enum Anomaly {
     /// A call had nothing to act on and was ignored: an end without a begin, a second "world
     /// stopped", or a finish with nothing left sweeping.
     UnmatchedCall,
-    /// A pause began inside an open one, which was abandoned. If the collector re-enters, build
-    /// the tracer with [`reentrant`](crate::TracerBuilder::reentrant).
+    /// A pause began inside an open one. Nobody knows when the first really ended, so it counts
+    /// as never begun: its time is the mutators'. If the collector re-enters, build the tracer
+    /// with [`reentrant`](crate::TracerBuilder::reentrant).
     MissedEnd,
     /// A collection was still sweeping when the next of its kind came, and was finished without
     /// its final sizes.
@@ -20,9 +21,10 @@ pub enum Anomaly {
     /// A step named another tracer's phase. It is counted in
     /// [`Totals::foreign_steps`](crate::Totals::foreign_steps).
     ForeignPhase,
-    /// A thread outran a drain, so its new steps wait for the next one.
+    /// A thread outran a drain, so its new steps wait for the next one. This is not misuse.
     DeferredSteps,
-    /// A thread outran a drain, so its longest step in one interval is an upper bound.
+    /// A thread outran a drain, so its longest step in one interval is an upper bound. This is not
+    /// misuse.
     LongestIsBound,
 }
 
@@ -37,6 +39,12 @@ impl Anomaly {
         (Self::DeferredSteps, "deferred_steps"),
         (Self::LongestIsBound, "longest_is_bound"),
     ];
+
+    /// Whether it points at a fault in the host or its clock. The others can happen to any
+    /// thread that records steps while the collector drains.
+    pub fn is_misuse(self) -> bool {
+        !matches!(self, Self::DeferredSteps | Self::LongestIsBound)
+    }
 }
 
 /// The name in snake case, as metrics label it.
@@ -56,9 +64,10 @@ impl Anomalies {
         self.0[anomaly as usize]
     }
 
-    /// The count of all kinds.
+    /// The count of all kinds of [misuse](Anomaly::is_misuse), which is 0 in a correct host.
     pub fn total(&self) -> u64 {
-        self.0.into_iter().fold(0, u64::saturating_add)
+        let misuse = self.iter().filter(|(anomaly, _)| anomaly.is_misuse());
+        misuse.map(|(_, count)| count).fold(0, u64::saturating_add)
     }
 
     /// Every kind with its count, zeros included.

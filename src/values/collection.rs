@@ -168,12 +168,15 @@ pub struct Collection {
     pub survival_percent: Option<f64>,
     /// Marking since the last collection of any kind if this is young, or else since the last full.
     pub marking: Steps,
+    /// The marking that is credited to it and to no other collection. For a full collection that
+    /// is all of `marking`. For a young one it leaves out what joined a full cycle.
+    pub credited_marking: Steps,
     /// For a full collection, the part of `marking.duration` outside its own pauses.
     pub marking_outside_pauses: Duration,
     /// For a full collection, the wall time between the drains that found marking, or the thread
     /// time where that is less. It errs high when other work shares those stretches.
     pub marking_wall_time: Duration,
-    /// The steps of every phase credited to it.
+    /// The steps of each of the host's phases that are credited to it, and `marking`.
     pub phases: PhaseSteps,
     /// The time in its interval inside any pause, its own or not.
     pub(crate) paused_in_interval: Duration,
@@ -213,6 +216,7 @@ impl Collection {
             stayed_young_bytes: None,
             survival_percent: None,
             marking: Steps::default(),
+            credited_marking: Steps::default(),
             marking_outside_pauses: Duration::ZERO,
             marking_wall_time: Duration::ZERO,
             phases: PhaseSteps::default(),

@@ -29,9 +29,10 @@ impl Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PhaseClass {
-    /// The one whose pause is open. Outside a pause, steps count only in the lifetime totals.
+    /// The one whose pause is open. Outside a pause, the one that is sweeping, or else the next.
     Pause,
-    /// The next full collection to finish.
+    /// The next full collection to finish. While none is under way or sweeping, a young one that
+    /// is takes the steps outside its pauses.
     Cycle,
 }
 

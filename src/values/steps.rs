@@ -1,6 +1,7 @@
 //! The sum of some steps.
 
 use super::Nanos;
+use crate::lockfree::StepSums;
 use bytemuck::{Pod, Zeroable};
 use std::time::Duration;
 
@@ -36,6 +37,17 @@ impl Tally {
         self.time += other.time;
         self.longest = self.longest.max(other.longest);
     }
+
+    /// These steps less `part` of them. The longest stays, as an upper bound.
+    pub(crate) fn without(self, part: Self) -> Self {
+        let steps = self.steps.saturating_sub(part.steps);
+        Self {
+            steps,
+            bytes: self.bytes.saturating_sub(part.bytes),
+            time: self.time - part.time,
+            longest: if steps == 0 { Nanos::ZERO } else { self.longest },
+        }
+    }
 }
 
 impl From<Tally> for Steps {
@@ -57,5 +69,12 @@ impl From<Steps> for Tally {
             time: steps.duration.into(),
             longest: steps.longest.into(),
         }
+    }
+}
+
+impl From<StepSums> for Tally {
+    #[inline]
+    fn from(StepSums { steps, bytes, nanos, longest }: StepSums) -> Self {
+        Self { steps, bytes, time: Nanos(nanos), longest: Nanos(longest) }
     }
 }

@@ -64,6 +64,16 @@ impl Model {
         })
     }
 
+    /// Whether a step of marking belongs to a full collection, and not to a young one.
+    fn joins_cycle(&self, at: usize) -> bool {
+        let begins_cycle = |at: usize| match self.0[at] {
+            Step { phase: Phase::MARKING, .. } => self.pause_around(at).is_none(),
+            event => event == End(None),
+        };
+        let previous_full = self.last(at, |event| event == End(Some(Kind::Full)));
+        self.pause_around(at) != Some(Some(Kind::Young)) || (previous_full..at).any(begins_cycle)
+    }
+
     /// Checks the record of the collection that the last event ended.
     fn check(&self, record: &Collection, rig: &Rig) {
         let end = self.0.len() - 1;
@@ -83,17 +93,25 @@ impl Model {
             record.mutator_step_time,
             self.steps(previous, |at, _, on_mutator| on_mutator && outside(at)).2
         );
+        let marking = |keep: &dyn Fn(usize) -> bool| {
+            self.steps(since, |at, phase, _| phase == Phase::MARKING && keep(at))
+        };
+        assert_eq!(figures(record.marking), marking(&|at| is_young || self.joins_cycle(at)));
         assert_eq!(
-            figures(record.marking),
-            self.steps(since, |_, phase, _| phase == Phase::MARKING)
+            figures(record.credited_marking),
+            marking(&|at| is_young != self.joins_cycle(at))
         );
-        let elsewhere =
-            self.steps(since, |at, phase, _| phase == Phase::MARKING && !in_own_pause(at));
+        let elsewhere = marking(&|at| self.joins_cycle(at) && !in_own_pause(at));
         assert_eq!(record.incremental, !is_young && elsewhere.0 > 0);
+        // A step outside a pause goes with the next pause.
+        let with_own_pause = |at: usize| {
+            let end = self.0[at..].iter().find(|event| matches!(event, End(_)));
+            (end == Some(&End(Some(Kind::Young)))) == is_young
+        };
         let of = |phase| figures(record.phases.get(phase).unwrap());
         assert_eq!(
             of(rig.roots),
-            self.steps(since, |at, phase, _| phase == rig.roots && in_own_pause(at))
+            self.steps(since, |at, phase, _| phase == rig.roots && with_own_pause(at))
         );
         assert_eq!(of(rig.sweep), self.steps(since, |_, phase, _| phase == rig.sweep && !is_young));
     }

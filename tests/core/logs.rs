@@ -97,3 +97,10 @@ fn what_v8_scripts_need_is_zero_and_named_when_unknown() {
          marking_throughput-new_space_allocation_throughput"
     );
 }
+
+#[test]
+fn both_lines_carry_the_heaps_name_as_text() {
+    let record = Rig::with(|builder| builder.name("tenant [7]")).collect(1, Outcome::full());
+    assert_eq!(pairs(&record)["gc.name"], "tenant_-5B7-5D");
+    assert!(record.to_string().ends_with(r" [unknown] in [tenant \u{5b}7\u{5d}]."), "{record}");
+}

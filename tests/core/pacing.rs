@@ -25,6 +25,14 @@ fn steady(rate: u64, speed: u64) -> Estimates {
     rig.tracer.estimates().clone()
 }
 
+/// Both heap limits, a step's bytes and the headroom, with 100 MiB live.
+fn advice(estimates: &Estimates) -> [u64; 4] {
+    let limits = [HeapPolicy::growing_factor(), HeapPolicy::mem_balancer()]
+        .map(|policy| policy.next_limit(estimates, 100 * MIB, 9 * MIB));
+    let headroom = marking_headroom(estimates, 100 * MIB, 1.0);
+    [limits[0], limits[1], bytes_to_mark(estimates, ms(1)), headroom]
+}
+
 #[test]
 fn without_data_each_has_its_default() {
     let tracer = Tracer::new();
@@ -100,16 +108,6 @@ fn mem_balancer_has_the_worked_value_and_keeps_its_bounds() {
 #[test]
 fn advice_is_bounded_under_absurd_data_and_a_jumping_clock_and_then_recovers() {
     let sane = steady(1000, 1_000_000);
-    let advice = |estimates: &Estimates| {
-        let limits = [HeapPolicy::growing_factor(), HeapPolicy::mem_balancer()]
-            .map(|policy| policy.next_limit(estimates, 100 * MIB, 9 * MIB));
-        [
-            limits[0],
-            limits[1],
-            bytes_to_mark(estimates, ms(1)),
-            marking_headroom(estimates, 100 * MIB, 1.0),
-        ]
-    };
     for seed in 0..30 {
         let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(seed));
         let mut absurd = || [0, 1, 1000, 1 << 40, 1 << 52][random.usize(..5)];
@@ -121,12 +119,12 @@ fn advice_is_bounded_under_absurd_data_and_a_jumping_clock_and_then_recovers() {
             rig.clock.set(Duration::from_nanos(absurd()));
             let size = HeapSize::new().objects(absurd());
             rig.tracer.end_pause(Outcome::full().before(size).after(size));
-            let [by_factor, balanced, step, _] = advice(rig.tracer.estimates());
+            let [by_factor, balanced, step, headroom] = advice(rig.tracer.estimates());
             assert!(
                 (111 * MIB..=409 * MIB).contains(&by_factor)
                     && (111 * MIB..=1709 * MIB).contains(&balanced)
             );
-            assert!((64..=1 << 30).contains(&step));
+            assert!((64..=1 << 30).contains(&step) && headroom <= 1600 * MIB);
         }
         run_steadily(&mut rig, 1000, 1_000_000, 100);
         for (recovered, expected) in advice(rig.tracer.estimates()).into_iter().zip(advice(&sane)) {
@@ -145,6 +143,102 @@ fn through_changes_of_phase_the_limit_stays_above_what_is_needed() {
             run_steadily(&mut rig, rate, live * MIB / 10, 1);
             let limit = policy.next_limit(rig.tracer.estimates(), live * MIB, pending * MIB);
             assert!(limit > (live + pending) * MIB && (16 * MIB..=512 * MIB).contains(&limit));
+        }
+    }
+}
+
+/// Cycles of a second, each with these bytes per space and ten young collections, if there are any.
+fn generational(old: u64, young: u64, young_outcome: Option<Outcome>) -> Rig {
+    let (mut rig, live) = (Rig::new(), HeapSize::new().objects(100 * MIB));
+    for _ in 0..60 {
+        for _ in 0..10 {
+            rig.recorder.allocated(Space::Old, old / 10);
+            rig.run(young / 10, 100);
+            young_outcome.map(|outcome| rig.collect(1, outcome));
+        }
+        rig.tracer.begin_pause();
+        rig.mark(100 * MIB, 100);
+        rig.wait(100);
+        rig.tracer.end_pause(Outcome::full().before(live).after(live));
+    }
+    rig
+}
+
+#[test]
+fn the_heap_rules_and_the_headroom_follow_what_only_a_full_collection_frees() {
+    let advice_for =
+        |old, young, outcome| advice(generational(old, young, outcome).tracer.estimates());
+    let promoting = |bytes| Some(Outcome::young().promoted_bytes(bytes));
+    let (slow, fast) = (advice_for(10 * MIB, 0, None), advice_for(1010 * MIB, 0, None));
+    assert!(fast[0] > 2 * slow[0] && fast[1] > 2 * slow[1] && fast[3] > 100 * slow[3]);
+    for (found, expected) in [
+        (advice_for(10 * MIB, 1000 * MIB, promoting(0)), slow),
+        (advice_for(0, 1010 * MIB, promoting(MIB)), slow),
+        (advice_for(10 * MIB, 1000 * MIB, Some(Outcome::young())), fast),
+        (advice_for(10 * MIB, 1000 * MIB, None), fast),
+    ] {
+        found.iter().zip(expected).for_each(|(&a, b)| assert_near(a as f64, b as f64, 0.001));
+    }
+}
+
+#[test]
+fn all_allocation_counts_again_once_young_collections_stop() {
+    let mut rig = generational(10 * MIB, 1000 * MIB, Some(Outcome::young().promoted_bytes(0)));
+    let before = advice(rig.tracer.estimates())[3];
+    for _ in 0..3 {
+        rig.run(100 * MIB, 100);
+        rig.collect(1, Outcome::full());
+    }
+    assert_near(advice(rig.tracer.estimates())[3] as f64 / before as f64, 101.0, 0.05);
+}
+
+#[test]
+fn one_busy_sample_after_a_long_idle_counts_at_once() {
+    for (idle_samples, generations) in (1000..1004).flat_map(|n| [(n, false), (n, true)]) {
+        let mut rig = Rig::new();
+        run_steadily(&mut rig, 1000, 1_000_000, 20);
+        if generations {
+            rig.run(100_000, 100);
+            rig.collect(1, Outcome::young().promoted_bytes(100_000));
+        }
+        for _ in 0..idle_samples {
+            rig.wait(100);
+            rig.tracer.sample();
+        }
+        assert!(is_allocation_rate_low(rig.tracer.estimates()));
+        rig.run(10_000_000, 100);
+        let estimates = rig.sampled();
+        assert!(!is_allocation_rate_low(estimates));
+        // Marking 90 MB takes 100 ms, in which 10 MB more arrive.
+        assert!((9_999_000..20_000_000).contains(&marking_headroom(estimates, 90_000_000, 1.0)));
+    }
+}
+
+#[test]
+fn a_sleep_or_one_absurd_count_moves_advice_only_to_the_safe_side() {
+    let upsets: [fn(&mut Rig); 5] = [
+        |rig| rig.wait(3_600_000),
+        |rig| rig.mark(1, 3_600_000),
+        |rig| rig.run(1 << 60, 0),
+        |rig| rig.mark(1 << 60, 1),
+        |rig| {
+            let size = HeapSize::new().objects(1 << 60);
+            rig.collect(0.001, Outcome::full().before(size).after(size));
+        },
+    ];
+    let [by_factor, balanced, step, headroom] = advice(&steady(10_000, 1_000_000));
+    for (place, upset) in upsets.into_iter().enumerate() {
+        let mut rig = Rig::new();
+        run_steadily(&mut rig, 10_000, 1_000_000, 100);
+        upset(&mut rig);
+        for _ in 0..15 {
+            run_steadily(&mut rig, 10_000, 1_000_000, 1);
+            let (estimates, found) = (rig.tracer.estimates(), advice(rig.tracer.estimates()));
+            assert!(found[0] + 1 >= by_factor && found[1] + 1 >= balanced, "{place}: {found:?}");
+            // A step's plan has a tenth to spare, which is all that it may lose.
+            assert!(found[2] <= step * 10 / 9, "{place}: {found:?}");
+            assert!((headroom * 89 / 100..=1600 * MIB).contains(&found[3]), "{place}: {found:?}");
+            assert!(!collection_fits(estimates, Kind::Full, ms(9.9)), "{place}");
         }
     }
 }

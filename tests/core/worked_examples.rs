@@ -49,13 +49,13 @@ fn s3_s4_marking_speed() {
 }
 
 #[test]
-fn s5_a_pause_phase_outside_a_pause_counts_only_in_the_totals() {
+fn s5_a_pause_phase_outside_a_pause_goes_to_the_next_collection() {
     let mut rig = Rig::new();
     rig.recorder.step(rig.roots, ms(100), 0);
     rig.tracer.begin_pause();
     rig.recorder.step(rig.roots, ms(100), 0);
     let record = rig.tracer.end_pause(Outcome::full()).unwrap();
-    assert_eq!(record.phases.get(rig.roots).unwrap().duration, ms(100));
+    assert_eq!(record.phases.get(rig.roots).unwrap().duration, ms(200));
     assert_eq!(rig.tracer.totals().phases.get(rig.roots).unwrap().duration, ms(200));
 }
 

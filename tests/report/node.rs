@@ -55,7 +55,7 @@ fn line(heap: &str, time: u32, rest: &str) -> String {
 }
 
 #[test]
-fn only_young_lines_that_add_up_teach_the_allocation_rate() {
+fn only_lines_that_add_up_teach_the_allocation_rate() {
     let lines = [
         ("s", 5.0, 5000, 5000_u64),
         ("s", 4.0, 5000, 4000),
@@ -76,9 +76,10 @@ fn only_young_lines_that_add_up_teach_the_allocation_rate() {
     let rows = rows(log.collect::<String>());
     assert_eq!(
         column(&rows, "allocation_rate"),
-        [None, Some(1e3), Some(1e3), Some(1e3), Some(1e3), Some(2e3)]
+        [None, Some(1e3), Some(2400.0), Some(2400.0), Some(2400.0), Some(3e3)]
     );
-    assert_eq!(column(&rows, "allocation_forecast")[..5], column(&rows, "allocation_rate")[..5]);
+    let forecasts = column(&rows, "allocation_forecast");
+    assert!(forecasts[1] == Some(1e3) && forecasts[2] > Some(2e3) && forecasts[4] == forecasts[2]);
 }
 
 #[test]
@@ -98,15 +99,16 @@ fn the_summary_follows_a_heap_that_has_only_full_collections() {
     };
     let young = [("s", 9000); 2];
     let pretenured = |fulls| [&young[..], &vec![("mc", 200); fulls]].concat();
-    assert_eq!(rates(&pretenured(9)), [1080.0, 9000.0]);
+    assert_eq!(rates(&pretenured(9)), [1080.0, 1080.0]);
     assert_eq!(rates(&pretenured(10)), [1000.0, 200.0]);
-    assert_eq!(rates(&[&pretenured(10), &young[..]].concat())[1], 9000.0);
+    assert_eq!(rates(&[&pretenured(10), &young[..]].concat())[1], 1960.0);
     assert_eq!(rates(&[("mc", 200); 2]), [200.0; 2]);
     let last = rows(log(&pretenured(10))).pop().unwrap();
     assert_eq!(
         ["allocation_rate", "allocated_bytes", "mutator_ms"].map(|name| number(&last, name)),
-        [9000.0, 200.0, 1.0].map(Some)
+        [200.0, 200.0, 1.0].map(Some)
     );
+    assert!(number(&last, "allocation_forecast").unwrap() < 300.0);
 }
 
 #[test]

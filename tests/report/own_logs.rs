@@ -27,9 +27,15 @@ fn live_run(seed: u64, history: usize) -> Vec<(Collection, Estimates)> {
                 full.still_sweeping()
             }
             3 => Outcome::young(),
+            4 if !is_sweeping => Outcome::young_continues(),
             _ => young,
         };
-        let record = rig.pause(f64::from(random.u32(1..5000)) / 1e3, outcome);
+        rig.tracer.begin_pause();
+        if outcome == young && random.bool() {
+            rig.mark(random.u64(1..1 << 20), f64::from(random.u32(1..900)) / 1e3);
+        }
+        rig.wait(f64::from(random.u32(1..5000)) / 1e3);
+        let record = rig.tracer.end_pause(outcome);
         seen.extend(record.map(|record| (record, rig.tracer.estimates().clone())));
         if is_sweeping && random.u8(..3) == 0 {
             is_sweeping = false;
@@ -278,4 +284,21 @@ fn a_collection_that_was_sweeping_when_the_log_began_stays_with_its_heap() {
         (heaps.len(), &heaps[0]["collections"], &heaps[0]["warnings"]),
         (1, &json!(11), &json!([]))
     );
+}
+
+#[test]
+fn a_heap_has_its_name_and_each_step_of_marking_counts_once() {
+    let mut rig = Rig::with(|builder| builder.name("tenant] in [7"));
+    let records = [Outcome::young(), Outcome::full()].map(|outcome| {
+        rig.tracer.begin_pause();
+        rig.mark(1000, 5);
+        rig.tracer.end_pause(outcome).unwrap()
+    });
+    let heap =
+        &heaps(records.each_ref().map(|record| record.name_value_line().to_string()).join("\n"))[0];
+    assert_eq!(
+        (&heap["name"], &heap["phases"][0]["total_ms"]),
+        (&json!("tenant] in [7"), &json!(10.0))
+    );
+    assert_eq!(heaps(records[0].to_string())[0]["name"], "tenant] in [7");
 }

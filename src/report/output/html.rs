@@ -29,7 +29,7 @@ pub(in crate::report) fn page(summary: &Summary) -> Result<String> {
                 @for heap in plotted { (section(heap)?) }
                 @if !others.is_empty() {
                     h2 { "Heaps that paused less" }
-                    ul { @for heap in others { li { (heap.heap) ": " (tables::headline(heap)) } } }
+                    ul { @for heap in others { li { (tables::title(heap)) ": " (tables::headline(heap)) } } }
                 }
             }
         }
@@ -40,7 +40,7 @@ pub(in crate::report) fn page(summary: &Summary) -> Result<String> {
 fn section(heap: &Heap) -> Result<Markup> {
     Ok(html! {
         section {
-            h2 { "Heap " (heap.heap) " " small { (heap.format) } }
+            h2 { "Heap " (tables::title(heap)) " " small { (heap.format) } }
             p { (tables::headline(heap)) }
             @for warning in &heap.warnings { p.warning { "Warning: " (warning) } }
             div.plots {

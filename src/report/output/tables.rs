@@ -29,6 +29,11 @@ impl Table {
     }
 }
 
+pub(super) fn title(heap: &Heap) -> String {
+    let name = heap.name.iter().map(|name| format!(", {}", printable(name)));
+    heap.heap.clone() + &name.collect::<String>()
+}
+
 pub(super) fn headline(heap: &Heap) -> String {
     format!(
         "{} collection{} ({} young, {} full) in {}, mutator utilization {}",

@@ -7,7 +7,13 @@ use std::io::{self, Write};
 pub(in crate::report) fn write(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     for (place, heap) in summary.heaps.iter().enumerate() {
         let gap = if place == 0 { "" } else { "\n\n" };
-        writeln!(out, "{gap}Heap {} ({})\n{}", heap.heap, heap.format, tables::headline(heap))?;
+        writeln!(
+            out,
+            "{gap}Heap {} ({})\n{}",
+            tables::title(heap),
+            heap.format,
+            tables::headline(heap)
+        )?;
         heap.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {warning}"))?;
         tables::tables(heap).try_for_each(|table| write_table(out, &table))?;
     }

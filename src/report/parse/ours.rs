@@ -5,7 +5,7 @@ use super::{Damage, NAME_VALUE_START, Parsed};
 use crate::estimate::{DEFAULT_HISTORY, LONGEST_HISTORY};
 use crate::log::keys::{self, Key as Fixed, Key::*};
 use crate::values::{
-    Allocated, Collection, Kind, MARKING, PhaseTable, Tally, TracerId, survival_percent,
+    Allocated, Collection, Kind, MARKING, Name, PhaseTable, Tally, TracerId, survival_percent,
 };
 use std::time::{Duration, SystemTime};
 
@@ -90,6 +90,7 @@ pub(super) fn parse(
     let mut reason = |text| Some(reasons.intern(&word(text)?));
     record.reason = line.required(Reason, &mut reason)?;
     record.collector_reason = line.optional(CollectorReason, reason)?;
+    record.heap_name = line.optional(HeapName, |text| Some(Name::new(&word(text)?)))?;
     record.sequence = line.required(Sequence, count)?;
     let history =
         |text: &str| text.parse().ok().filter(|entries| (1..=LONGEST_HISTORY).contains(entries));
@@ -148,7 +149,14 @@ fn read_marking(line: &Line<'_>, record: &mut Collection) -> Parsed<()> {
         longest: line.required(longest, time)?.into(),
     };
     (record.marking, record.phases.slots[MARKING].1) = (marking.into(), marking);
+    if let Some(steps) = line.optional(OwnSteps, count)? {
+        record.credited_marking.steps = steps;
+        record.credited_marking.bytes = line.required(OwnMarked, count)?;
+        record.credited_marking.duration = line.required(OwnStepsTime, time)?;
+        record.credited_marking.longest = line.required(OwnLongestStep, time)?;
+    }
     if record.kind == Kind::Full {
+        record.credited_marking = record.marking;
         record.incremental = line.required(Incremental, count)? != 0;
         record.marking_outside_pauses = line.required(MarkingOutsidePauses, time)?;
         record.marking_wall_time = line.required(MarkingWallTime, time)?;

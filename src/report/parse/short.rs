@@ -3,7 +3,7 @@
 use super::fields::Names;
 use super::node::mark_as_outside_pauses;
 use super::{Damage, Form, Parsed, millis, reset, split_at_byte, take_number};
-use crate::values::{Collection, HeapSize, Kind};
+use crate::values::{Collection, HeapSize, Kind, Name};
 use std::borrow::Cow;
 use std::time::Duration;
 
@@ -110,6 +110,8 @@ impl Scanner<'_> {
 
     fn our_reasons(&mut self, reasons: &mut Names, record: &mut Collection) -> Option<()> {
         let both = self.0.strip_prefix('[')?.strip_suffix("].")?;
+        let (both, name) = both.split_once("] in [").map_or((both, None), |(a, b)| (a, Some(b)));
+        record.heap_name = name.map(|name| Name::new(&unescaped(name)));
         let mut texts = both.splitn(2, "] [").map(|text| reasons.intern(&unescaped(text)));
         (record.reason, record.collector_reason) = (texts.next()?, texts.next());
         Some(())
