@@ -9,9 +9,10 @@ mod collect;
 mod estimate;
 mod export;
 mod lockfree;
-mod log;
+pub mod log;
 pub mod pacing;
 mod record;
+mod replay;
 mod values;
 
 // These have statics or threads of their own, which a loom model cannot hold.
@@ -19,9 +20,6 @@ mod values;
 pub mod allocator;
 #[cfg(all(feature = "profile", not(gc_tracer_loom)))]
 pub mod profile;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod report;
 
 #[cfg(all(feature = "allocator", not(gc_tracer_loom)))]
 pub use allocator::wrapper::TracingAllocator;
@@ -39,6 +37,7 @@ pub use collect::{
 };
 pub use estimate::{Estimates, Forecast};
 pub use record::{HostCounter, Recorder, Recorders, Timer, local};
+pub use replay::Replay;
 pub use values::{
     Allocated, Anomalies, Anomaly, Collection, HeapSize, Kind, Name, Phase, PhaseClass, PhaseSteps,
     Rate, Space, Steps, TracerId,

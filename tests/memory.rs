@@ -83,3 +83,20 @@ fn a_tracer_runs_on_a_small_stack() {
     let thread = std::thread::Builder::new().stack_size(28 << 10).spawn(run).unwrap();
     assert_eq!(thread.join().unwrap(), Some(64));
 }
+
+/// It uses up the process's room for names, so it must be this program's only reader of logs.
+#[test]
+fn reading_logs_keeps_each_name_once_and_within_its_bound() {
+    let line = Rig::new().collect(1, Outcome::full().reason("WHY")).to_string();
+    let reason = |text: &str| {
+        let mut reader = log::LineReader::new();
+        reader.read(&line.replace("WHY", text)).unwrap().unwrap().collection.reason
+    };
+    let (first, at_start) = (reason("first"), live_bytes());
+    assert!((0..100).all(|_| std::ptr::eq(reason("first"), first)));
+    assert_eq!(live_bytes(), at_start);
+    let kept = (0..100).filter(|n| reason(&format!("{n:3}").repeat(100_000)) != "[too many names]");
+    assert_eq!(kept.count(), 55);
+    assert!(live_bytes() - at_start < 17 << 20);
+    assert_eq!(reason("first"), "first");
+}

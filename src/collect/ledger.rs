@@ -150,8 +150,8 @@ impl Ledger {
             Progress::Sweeping => &mut self.sweeping[outcome.kind as usize],
             Progress::Finished => &mut finished,
         };
-        let record = record.insert(Collection::blank(self.id, outcome.kind));
-        record.heap_name = self.name;
+        let record = record.insert(Collection::new(outcome.kind));
+        (record.tracer_id, record.heap_name) = (self.id, self.name);
         take(&mut self.earlier_pauses[outcome.kind as usize]).fill_in(record);
         outcome.fill_in(record);
         record.marking = self.accounts.take_marking_since_collection().into();

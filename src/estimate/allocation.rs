@@ -22,7 +22,6 @@ impl Interval {
         self.paused += other.paused;
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn of(record: &Collection) -> Self {
         let [mutator, paused] = [record.mutator_time, record.paused_in_interval].map(Nanos::from);
         Self { allocated: record.allocated, mutator, paused }

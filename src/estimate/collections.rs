@@ -24,6 +24,8 @@ impl KindSums {
         let (pause, marking) = (collection.pause, collection.marking);
         let pauses = Durations::new(collection.pauses, pause, collection.longest_pause);
         let busy = pause.saturating_add(collection.marking_outside_pauses);
+        let if_timed =
+            |bytes: Option<u64>| bytes.filter(|_| !collection.lacks_marking_outside_pauses);
         match collection.kind {
             Kind::Young => Self {
                 pauses,
@@ -33,8 +35,8 @@ impl KindSums {
             },
             Kind::Full => Self {
                 pauses,
-                collected: Work::new(collection.before.object_bytes, busy),
-                survivors: Work::new(collection.after.object_bytes, busy),
+                collected: Work::new(if_timed(collection.before.object_bytes), busy),
+                survivors: Work::new(if_timed(collection.after.object_bytes), busy),
                 marking_steps: Durations::new(marking.steps, marking.duration, marking.longest),
                 marked: Work::of_steps(marking.bytes, marking.duration),
                 marked_by_wall_time: Work::of_steps(marking.bytes, collection.marking_wall_time),

@@ -14,7 +14,6 @@ mod percentiles;
 mod ring;
 #[cfg(feature = "allocator")]
 mod sampled_rate;
-#[cfg(feature = "cli")]
 mod whole_run;
 mod work;
 
@@ -25,16 +24,12 @@ pub use forecasts::Forecast;
 pub(crate) use percentiles::PauseHistogram;
 #[cfg(feature = "allocator")]
 pub(crate) use sampled_rate::SampledRate;
-#[cfg(feature = "cli")]
-pub(crate) use {percentiles::nearest_rank, whole_run::WholeRun};
+pub(crate) use whole_run::WholeRun;
 
 use crate::values::{Collection, LoggedRates, Nanos, PhaseIds, Space, Tally};
+pub(crate) use crate::values::{DEFAULT_HISTORY, LONGEST_HISTORY};
 use collections::CollectionHistory;
 use forecasts::Forecasts;
-
-/// How many entries a ring holds, unless the host says otherwise.
-pub(crate) const DEFAULT_HISTORY: usize = 10;
-pub(crate) const LONGEST_HISTORY: usize = 10_000;
 
 /// A voluntary sample this soon after the previous one would add only noise to the rate.
 pub(crate) const SHORTEST_SAMPLE: Nanos = Nanos(1_000_000);
@@ -59,13 +54,8 @@ impl Estimators {
         }
     }
 
-    /// Without the phases' speeds, which no report shows from the rings.
-    #[cfg(feature = "cli")]
-    pub(crate) fn for_replay(history: usize, forecasts: bool) -> Self {
-        Self {
-            forecasts: forecasts.then(Box::default),
-            ..Self::new(history, PhaseIds::default(), 0)
-        }
+    pub(crate) fn stop_forecasting(&mut self) {
+        self.forecasts = None;
     }
 
     pub(crate) fn estimates(&self) -> &Estimates {

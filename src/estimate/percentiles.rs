@@ -69,7 +69,7 @@ impl PauseHistogram {
 }
 
 /// The place of a percentile among `count` sorted values, from 1.
-pub(crate) fn nearest_rank(percent: f64, count: u64) -> Option<u64> {
+fn nearest_rank(percent: f64, count: u64) -> Option<u64> {
     (count > 0).then(|| ((percent * count as f64 / 100.0).ceil() as u64).clamp(1, count))
 }
 

@@ -19,9 +19,10 @@ pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use imp::*;
 pub(crate) use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// For state that orders nothing and that loom need not explore: ids and clocks.
+/// For state that orders nothing and that loom need not explore: ids, clocks and the names
+/// that were read from logs.
 pub(crate) mod unmodelled {
-    pub(crate) use std::sync::{Arc, LazyLock, atomic::AtomicU64};
+    pub(crate) use std::sync::{Arc, LazyLock, Mutex, atomic::AtomicU64};
 }
 
 #[cfg(not(gc_tracer_loom))]

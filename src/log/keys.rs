@@ -6,28 +6,25 @@ use std::fmt;
 /// The value of `gc.format`. Adding a key does not change it.
 pub(crate) const VERSION: u64 = 1;
 
-/// Declares an enum of keys, which a reader can also use as places in a list.
+/// Declares `Key`, with each one's name. A reader also uses the keys as places in a list.
 macro_rules! keys {
-    ($keys:ident: $($key:ident = $name:literal,)*) => {
-        #[derive(Clone, Copy)]
-        pub(crate) enum $keys { $($key),* }
+    ($($key:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) enum Key { $($key),* }
 
-        impl $keys {
+        impl Key {
             pub(crate) const NAMES: &[&str] = &[$($name),*];
-        }
 
-        impl From<$keys> for usize {
-            fn from(key: $keys) -> Self {
-                key as Self
+            #[inline]
+            pub(crate) fn named(name: &[u8]) -> Option<Self> {
+                $(if name == $name.as_bytes() { return Some(Self::$key) })*
+                None
             }
         }
     };
 }
-#[cfg(feature = "cli")]
-pub(crate) use keys;
 
 keys! {
-    Key:
     // V8's names.
     Pause = "pause",
     Mutator = "mutator",

@@ -1,12 +1,17 @@
-//! The two forms of a collection's log line. `docs/log-format.md` describes both.
+//! Reading log lines back.
+//!
+//! A [`Collection`] displays as the short line, and [`Collection::name_value_line`] gives the other
+//! form. [`LineReader`] turns either into a record again, and [`Replay`](crate::Replay) takes it on.
 
 #[cfg(feature = "tracing")]
 mod event;
-pub(crate) mod keys;
+mod keys;
 mod name_value;
+mod read;
 mod short;
 
 pub(crate) use keys::{can_carry, is_reserved};
+pub use read::{Line, LineError, LineReader};
 
 use crate::values::Collection;
 use std::fmt;

@@ -2,8 +2,7 @@
 
 use super::keys::{self, Key};
 use super::{Millis, write_prefix};
-use crate::estimate::DEFAULT_HISTORY;
-use crate::values::{Collection, Kind, Rate, Space, survival_percent};
+use crate::values::{Collection, DEFAULT_HISTORY, Kind, Rate, Space, survival_percent};
 use arrayvec::ArrayVec;
 use std::fmt::{self, Display, Write};
 use std::time::{Duration, SystemTime};

@@ -12,10 +12,7 @@ use std::fmt::{self, Write};
 impl fmt::Display for Collection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_prefix(f, self)?;
-        let name = match self.kind {
-            Kind::Young => "Scavenge",
-            Kind::Full => "Mark-sweep",
-        };
+        let name = title(self.kind);
         let (before, after, pause) =
             (Sizes(self.before), Sizes(self.after), Millis::<1>(self.pause));
         write!(f, "{name} {before} -> {after} MB, {pause} ms")?;
@@ -36,6 +33,14 @@ impl fmt::Display for Collection {
             write_in_brackets(f, name)?;
         }
         f.write_char('.')
+    }
+}
+
+/// V8's word for the kind, which log viewers know.
+pub(super) fn title(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Young => "Scavenge",
+        Kind::Full => "Mark-sweep",
     }
 }
 

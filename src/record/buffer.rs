@@ -29,9 +29,8 @@ struct Misuse<T> {
     clock_reversals: T,
 }
 
-/// What a drain reads of every buffer comes first, so that it touches few cache lines. The
-/// alignment keeps two threads' buffers from sharing one.
-#[repr(C, align(128))]
+/// What a drain reads of every buffer comes first, so that it touches few cache lines.
+#[repr(C)]
 pub(crate) struct Buffer {
     allocated: [Counter; Space::COUNT],
     /// Above 0 once `misuse` has anything, so that a drain can skip that.

@@ -4,7 +4,7 @@ use super::buffer::{Buffer, Role};
 use super::flight::{StepEvent, Track};
 use super::nesting::{Nesting, Start};
 use super::{Shared, Ticks, Timer};
-use crate::lockfree::sync::Arc;
+use crate::lockfree::sync::{Arc, CachePadded};
 use crate::lockfree::{Claim, Shortcut};
 use crate::values::{Allocated, Nanos, PHASE_SLOTS, Phase, PhaseIds, Space, TracerId};
 use std::fmt;
@@ -48,7 +48,7 @@ use std::time::Duration;
 /// ```
 pub struct Recorder {
     /// Declared before `shared`, so that it is dropped first.
-    buffer: Claim<Buffer>,
+    buffer: Claim<CachePadded<Buffer>>,
     /// It is closed if there is a timeline, and gives notice of steps while a timer or lap runs.
     shortcut: Shortcut,
     phase_ids: PhaseIds,
@@ -60,7 +60,7 @@ pub struct Recorder {
 impl Recorder {
     pub(crate) fn new(shared: &Arc<Shared>, role: Role) -> Self {
         let track = || shared.flight.as_ref().map(|flight| Track::new(flight.events_per_track));
-        let make = || Buffer::new(shared.phases.slots.len(), track());
+        let make = || Buffer::new(shared.phases.slots.len(), track()).into();
         // SAFETY: the registry is inside `shared`, which we hold until the claim is gone.
         let buffer = unsafe { shared.buffers(role).claim(make) };
         if let Some(track) = buffer.track() {

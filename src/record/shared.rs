@@ -4,6 +4,7 @@ use super::buffer::{Buffer, Role, Sink};
 use super::flight::Flight;
 use super::{Ticks, Timebase};
 use crate::lockfree::Registry;
+use crate::lockfree::sync::CachePadded;
 use crate::values::{Allocated, Name, PhaseTable, TracerId};
 
 pub(crate) struct Shared {
@@ -14,8 +15,8 @@ pub(crate) struct Shared {
     pub created: Ticks,
     pub flight: Option<Flight>,
     /// A buffer keeps its role for life, so that owners between two drains never mix roles.
-    mutators: Registry<Buffer>,
-    workers: Registry<Buffer>,
+    mutators: Registry<CachePadded<Buffer>>,
+    workers: Registry<CachePadded<Buffer>>,
 }
 
 impl Shared {
@@ -37,7 +38,7 @@ impl Shared {
         }
     }
 
-    pub(super) fn buffers(&self, role: Role) -> &Registry<Buffer> {
+    pub(super) fn buffers(&self, role: Role) -> &Registry<CachePadded<Buffer>> {
         match role {
             Role::Mutator => &self.mutators,
             Role::Worker => &self.workers,
@@ -46,7 +47,8 @@ impl Shared {
 
     /// The wrapping sum of all that was ever allocated. Any thread may call this.
     pub(crate) fn running_allocation(&self) -> Allocated {
-        let totals = self.mutators.all().chain(self.workers.all()).map(Buffer::running_allocation);
+        let totals =
+            self.mutators.all().chain(self.workers.all()).map(|buffer| buffer.running_allocation());
         totals.fold(Allocated::default(), |sum, totals| {
             Allocated(std::array::from_fn(|space| sum.0[space].wrapping_add(totals.0[space])))
         })

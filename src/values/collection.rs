@@ -42,7 +42,8 @@ pub enum Kind {
 impl Kind {
     pub(crate) const ALL: [Self; 2] = [Self::Young, Self::Full];
 
-    pub(crate) fn name(self) -> &'static str {
+    /// `young` or `full`.
+    pub fn name(self) -> &'static str {
         match self {
             Self::Young => "young",
             Self::Full => "full",
@@ -179,18 +180,22 @@ pub struct Collection {
     /// The steps of each of the host's phases that are credited to it, and `marking`.
     pub phases: PhaseSteps,
     /// The time in its interval inside any pause, its own or not.
-    pub(crate) paused_in_interval: Duration,
+    pub paused_in_interval: Duration,
+    /// Whether it was read from a short line, which does not say how much of its marking was
+    /// outside the pauses. A full collection then has no speed.
+    pub(crate) lacks_marking_outside_pauses: bool,
     pub(crate) rates: LoggedRates,
 }
 
 impl Collection {
     pub(crate) const UNKNOWN_REASON: &str = "unknown";
 
-    /// A collection of which nothing else is known yet.
+    /// A record of no tracer, in which every figure is zero or unknown. Fill it in to give
+    /// another runtime's collections to a [`Replay`](crate::Replay).
     #[inline]
-    pub(crate) fn blank(tracer_id: TracerId, kind: Kind) -> Self {
+    pub fn new(kind: Kind) -> Self {
         Self {
-            tracer_id,
+            tracer_id: TracerId(0),
             heap_name: None,
             sequence: 0,
             kind,
@@ -221,8 +226,17 @@ impl Collection {
             marking_wall_time: Duration::ZERO,
             phases: PhaseSteps::default(),
             paused_in_interval: Duration::ZERO,
-            rates: LoggedRates::default(),
+            lacks_marking_outside_pauses: false,
+            rates: LoggedRates { history: DEFAULT_HISTORY, ..LoggedRates::default() },
         }
+    }
+
+    /// Makes this a [`new`](Self::new) record of one pause, which ended at `end`.
+    #[inline]
+    pub fn reset_to_one_pause(&mut self, kind: Kind, end: Duration, pause: Duration) {
+        *self = Self::new(kind);
+        (self.start, self.last_pause_end, self.end) = (end.saturating_sub(pause), end, end);
+        (self.pauses, self.pause, self.longest_pause, self.last_pause) = (1, pause, pause, pause);
     }
 
     /// The young bytes that survived, if the host gave either part.
@@ -236,6 +250,10 @@ impl Collection {
 pub(crate) fn survival_percent(part: Option<u64>, young_bytes: Option<u64>) -> Option<f64> {
     Some(100.0 * part? as f64 / young_bytes.filter(|&bytes| bytes > 0)? as f64)
 }
+
+/// How many entries each estimator's ring holds, unless the host says otherwise.
+pub(crate) const DEFAULT_HISTORY: usize = 10;
+pub(crate) const LONGEST_HISTORY: usize = 10_000;
 
 /// The estimates that a collection's log line prints, as they stood once it was finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

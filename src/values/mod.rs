@@ -9,7 +9,7 @@ mod units;
 
 pub use anomaly::{Anomalies, Anomaly};
 pub use collection::{Collection, HeapSize, Kind, TracerId};
-pub(crate) use collection::{LoggedRates, survival_percent};
+pub(crate) use collection::{DEFAULT_HISTORY, LONGEST_HISTORY, LoggedRates, survival_percent};
 pub use name::Name;
 pub(crate) use name::NameWords;
 pub(crate) use phase::{MARKING, PHASE_SLOTS, PhaseIds, PhaseTable};

@@ -3,6 +3,7 @@
 use super::Nanos;
 use crate::lockfree::StepSums;
 use bytemuck::{Pod, Zeroable};
+use std::ops::AddAssign;
 use std::time::Duration;
 
 /// The steps of one phase over some span of time, summed over all threads. Sums saturate.
@@ -17,6 +18,16 @@ pub struct Steps {
     pub duration: Duration,
     /// The longest one.
     pub longest: Duration,
+}
+
+impl AddAssign for Steps {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.steps = self.steps.saturating_add(other.steps);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.duration = self.duration.saturating_add(other.duration);
+        self.longest = self.longest.max(other.longest);
+    }
 }
 
 /// [`Steps`] as plain words, which can be published through atomics.

@@ -91,6 +91,13 @@ impl Allocated {
         self.0[space as usize]
     }
 
+    /// The same, but with `bytes` in one space.
+    #[must_use]
+    pub fn with(mut self, space: Space, bytes: u64) -> Self {
+        self.0[space as usize] = bytes;
+        self
+    }
+
     /// The bytes of all spaces.
     pub fn total(&self) -> u64 {
         self.0.into_iter().fold(0, u64::saturating_add)

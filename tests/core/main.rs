@@ -10,6 +10,7 @@ mod forecasts;
 mod histories;
 mod logs;
 mod pacing;
+mod reading;
 mod recording;
 mod threads;
 mod worked_examples;

@@ -1,16 +1,17 @@
 //! What the report keeps of one heap's collections, apart from the estimates.
 
-use super::parse::Form;
-use super::pauses::{Pause, single_pauses};
-use crate::values::{Collection, Kind, Name, Nanos, Rate, Tally};
+use crate::formats::{Extras, HeapLabel};
+use crate::pauses::{Pause, single_pauses};
+use crate::units::{NO_TIME, Nanos, nanos};
 use foldhash::HashMap;
+use gc_tracer::{Collection, Estimates, Kind, Name, Rate, Steps};
+use std::num::Saturating;
+use std::time::Duration;
 
 const LONGEST_KEPT: usize = 5;
-/// Two threads that print one heap's lines do not swap them by more.
-const SWAP: Nanos = Nanos(100_000_000);
 
 /// One collection on the plots.
-pub(super) struct Point {
+pub(crate) struct Point {
     pub time: Nanos,
     pub bytes_before: Option<u64>,
     pub bytes_after: Option<u64>,
@@ -18,14 +19,14 @@ pub(super) struct Point {
 }
 
 #[derive(Default)]
-pub(super) struct Group {
+pub(crate) struct Group {
     pub collections: u64,
     pub paused: Nanos,
 }
 
 /// The heap after full collections, with the running sums of a least-squares line.
 #[derive(Default)]
-pub(super) struct Trend {
+pub(crate) struct Trend {
     pub count: u64,
     pub first_bytes: u64,
     pub last_bytes: u64,
@@ -48,21 +49,22 @@ impl Trend {
         self.covariance_sum += offset * (bytes as f64 - self.mean_bytes);
     }
 
-    pub(super) fn bytes_per_second(&self) -> Option<f64> {
+    pub(crate) fn bytes_per_second(&self) -> Option<f64> {
         (self.variance_sum > 0.0).then(|| self.covariance_sum / self.variance_sum)
     }
 }
 
-pub(super) struct Statistics {
+pub(crate) struct Statistics {
     pub name: String,
     pub given_name: Option<Name>,
-    pub form: Form,
+    pub format: &'static str,
+    pub has_whole_intervals: bool,
     /// The stretch of the heap's life that the log covers.
     pub start: Nanos,
     pub end: Nanos,
     pub repeated_lines: u64,
     goes_back: bool,
-    /// The lowest and the highest.
+    /// The lowest sequence number and the highest.
     sequences: [u64; 2],
     paused_in_intervals: Nanos,
     pub time_to_safepoint: Option<Nanos>,
@@ -72,90 +74,84 @@ pub(super) struct Statistics {
     pub has_estimated_pauses: bool,
     /// Longest first, each with its reason.
     pub longest: Vec<(Pause, &'static str)>,
-    pub phases: HashMap<&'static str, Tally>,
+    pub phases: HashMap<&'static str, Steps>,
     /// The marking that is credited to the collections, so that each step counts once.
-    pub marking: Tally,
+    pub marking: Steps,
     pub trend: Trend,
     pub points: Option<Vec<Point>>,
 }
 
 impl Statistics {
-    pub(super) fn new(name: String, form: Form, keeps_points: bool) -> Self {
+    pub(crate) fn new(label: &HeapLabel, keeps_points: bool) -> Self {
         Self {
-            name,
+            name: label.name.clone(),
             given_name: None,
-            form,
-            start: Nanos(u64::MAX),
-            end: Nanos::ZERO,
+            format: label.format,
+            has_whole_intervals: label.has_whole_intervals,
+            start: Saturating(u64::MAX),
+            end: NO_TIME,
             repeated_lines: 0,
             goes_back: false,
             sequences: [u64::MAX, 0],
-            paused_in_intervals: Nanos::ZERO,
+            paused_in_intervals: NO_TIME,
             time_to_safepoint: None,
             groups: HashMap::default(),
             pauses: Vec::new(),
             has_estimated_pauses: false,
             longest: Vec::new(),
             phases: HashMap::default(),
-            marking: Tally::default(),
+            marking: Steps::default(),
             trend: Trend::default(),
             points: keeps_points.then(Vec::new),
         }
     }
 
-    pub(super) fn add(&mut self, record: &Collection, allocation_rate: Option<Rate>) {
+    pub(crate) fn add(&mut self, record: &Collection, extras: Extras, estimates: &Estimates) {
         self.given_name = record.heap_name;
-        let interval = Nanos::from(record.mutator_time) + record.paused_in_interval.into();
-        self.start =
-            self.start.min(Nanos::from(record.last_pause_end) - interval).min(record.start.into());
-        self.goes_back |= self.form == Form::OurShort && Nanos::from(record.end) + SWAP < self.end;
+        self.start = self.start.min(nanos(extras.covers_from));
+        self.goes_back |= extras.goes_back;
         self.sequences =
             [self.sequences[0].min(record.sequence), self.sequences[1].max(record.sequence)];
-        self.paused_in_intervals += record.paused_in_interval.into();
+        self.paused_in_intervals += nanos(record.paused_in_interval);
         if let Some(wait) = record.time_to_safepoint {
-            *self.time_to_safepoint.get_or_insert_default() += wait.into();
+            *self.time_to_safepoint.get_or_insert_default() += nanos(wait);
         }
-        self.end = self.end.max(record.end.into());
+        self.end = self.end.max(nanos(record.end));
         let group = self.groups.entry((record.kind, record.reason)).or_default();
         (group.collections, group.paused) =
-            (group.collections + 1, group.paused + record.pause.into());
+            (group.collections + 1, group.paused + nanos(record.pause));
         self.add_pauses(record);
-        for &(name, tally) in
-            record.phases.slots.iter().skip(1).filter(|(_, tally)| tally.steps > 0)
-        {
-            self.phases.entry(name).or_default().merge(tally);
+        for (name, steps) in record.phases.iter().skip(1).filter(|(_, steps)| steps.steps > 0) {
+            *self.phases.entry(name).or_default() += steps;
         }
-        if record.kind == Kind::Young {
-            self.marking.merge(record.credited_marking.into());
-        } else {
-            self.marking.merge(record.marking.into());
-            if let Some(bytes) = record.after.object_bytes {
-                self.trend.add(record.end.as_secs_f64(), bytes);
-            }
+        self.marking += record.credited_marking;
+        if let (Kind::Full, Some(bytes)) = (record.kind, record.after.object_bytes) {
+            self.trend.add(record.end.as_secs_f64(), bytes);
         }
         if let Some(points) = &mut self.points {
             points.push(Point {
-                time: record.last_pause_end.into(),
+                time: nanos(record.last_pause_end),
                 bytes_before: record.before.object_bytes,
                 bytes_after: record.after.object_bytes,
-                allocation_rate,
+                allocation_rate: estimates.allocation_rate(),
             });
         }
     }
 
-    /// V8 gives only a scope's time.
-    pub(super) fn add_scopes(&mut self, scopes: &[(&'static str, Nanos)]) {
+    /// A scope has only a time.
+    pub(crate) fn add_scopes(&mut self, scopes: &[(&'static str, Duration)]) {
         for &(name, time) in scopes {
-            self.phases.entry(name).or_default().time += time;
+            let sum = &mut self.phases.entry(name).or_default().duration;
+            *sum = sum.saturating_add(time);
         }
     }
 
     /// What a reader must know to trust the figures.
-    pub(super) fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
         let (collections, paused) = self
             .groups
             .values()
-            .fold((0, Nanos::ZERO), |sum, group| (sum.0 + group.collections, sum.1 + group.paused));
+            .fold((0, NO_TIME), |sum, group| (sum.0 + group.collections, sum.1 + group.paused));
         let missing =
             self.sequences[1].saturating_sub(self.sequences[0]).saturating_sub(collections - 1);
         // Each line rounds both to a microsecond.

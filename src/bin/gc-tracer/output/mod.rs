@@ -1,17 +1,17 @@
 //! The forms of the report. Text from a log stays text in each.
 
-pub(super) mod csv;
-pub(super) mod html;
+pub(crate) mod csv;
+pub(crate) mod html;
 mod plots;
 mod tables;
-pub(super) mod terminal;
+pub(crate) mod terminal;
 
 use std::borrow::Cow;
 
 const MEBIBYTE: f64 = (1 << 20) as f64;
 
 /// Escapes whatever could break a line, steer a terminal, or reorder text.
-pub(super) fn printable(text: &str) -> Cow<'_, str> {
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let is_plain = |character: char| {
         !character.is_control()
             && !matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -1,10 +1,11 @@
-//! The short line: ours, and Node's `--trace-gc`.
+//! Node's `--trace-gc`. Its interval is the growth since the line before.
 
+use super::event::{Damage, Event, Extras, Finished, Parsed};
 use super::fields::Names;
-use super::node::mark_as_outside_pauses;
-use super::{Damage, Form, Parsed, millis, reset, split_at_byte, take_number};
-use crate::values::{Collection, HeapSize, Kind, Name};
-use std::borrow::Cow;
+use super::sources::{Directory, Namesakes, Previous};
+use super::{GcLine, split_at_byte, take_number, withhold_interval};
+use crate::units::from_ms;
+use gc_tracer::{Collection, HeapSize, Kind, Steps};
 use std::time::Duration;
 
 pub(super) const NAMES: [(&str, Kind); 6] = [
@@ -16,17 +17,52 @@ pub(super) const NAMES: [(&str, Kind); 6] = [
     ("Minor Mark-Compact ", Kind::Young),
 ];
 
-pub(super) fn parse(
-    end: Duration,
-    body: &str,
-    is_ended: bool,
-    reasons: &mut Names,
-    record: &mut Collection,
-) -> Parsed<Form> {
-    Scanner(body).line(end, is_ended, reasons, record).ok_or(Damage::Garbled)
+pub(super) struct NodeShort {
+    reasons: Names,
+    record: Collection,
+    heaps: Namesakes<Previous>,
 }
 
-/// What is left of the line. A method that returns `None` has met something else than it takes.
+impl NodeShort {
+    pub(super) fn new() -> Self {
+        let (record, heaps) = (Collection::new(Kind::Young), Namesakes::new("V8 short", false));
+        Self { reasons: Names::default(), record, heaps }
+    }
+
+    pub(super) fn read(
+        &mut self,
+        line: &GcLine<'_>,
+        directory: &mut Directory,
+    ) -> Parsed<Event<'_>> {
+        let record = &mut self.record;
+        Scanner(line.body)
+            .line(line.time, line.is_ended, &mut self.reasons, record)
+            .ok_or(Damage::GARBLED)?;
+        let choose = |all: &[_]| Previous::latest_if(all, |heap| line.time >= heap.end);
+        self.heaps.visit(line.source, directory, choose, |heap, previous| {
+            let has_interval =
+                previous.advance(record).map(|growth| growth.fill_in(record)).is_some();
+            let extras = Extras::of(record, has_interval);
+            withhold_interval(record, extras);
+            place_marking(record);
+            Ok(Event::Collection(Finished { heap, record, extras, scopes: &[] }))
+        })
+    }
+}
+
+/// V8's steps are those before a full collection's pause. A young line repeats some of them, so
+/// they are taken off its record.
+pub(super) fn place_marking(record: &mut Collection) {
+    if record.kind == Kind::Full {
+        record.credited_marking = record.marking;
+        record.marking_outside_pauses = record.marking.duration;
+        record.incremental = record.marking.steps > 0 || !record.marking.duration.is_zero();
+    } else {
+        record.marking = Steps::default();
+    }
+}
+
+/// What is left of the line. A method returns `None` if the line does not go on as it expects.
 struct Scanner<'a>(&'a str);
 
 impl Scanner<'_> {
@@ -36,7 +72,7 @@ impl Scanner<'_> {
         is_ended: bool,
         reasons: &mut Names,
         record: &mut Collection,
-    ) -> Option<Form> {
+    ) -> Option<()> {
         let &(_, kind) = NAMES.iter().find(|(name, _)| self.text(name).is_some())?;
         // Such as `(reduce)` and `(interleaved)`.
         while self.text("(").is_some() {
@@ -47,33 +83,23 @@ impl Scanner<'_> {
         if self.text("pooled: ").is_some() {
             self.number().and(self.text(" MB, "))?;
         }
-        reset(record, kind, end, self.time()?);
+        record.reset_to_one_pause(kind, end, self.time()?);
         (record.before, record.after) = (before, after);
-        let is_nodes = self.text(" / ").is_some();
-        if is_nodes {
-            self.number()?;
-        }
+        self.text(" / ")?;
+        self.number()?;
         self.text(" ms")?;
         self.steps(record)?;
-        if is_nodes {
-            mark_as_outside_pauses(record);
-            self.node_reasons(is_ended, reasons, record).map(|()| Form::NodeShort)
-        } else {
-            self.our_reasons(reasons, record).map(|()| Form::OurShort)
-        }
+        self.reasons(is_ended, reasons, record)
     }
 
     fn sizes(&mut self) -> Option<HeapSize> {
-        let (object_bytes, _, committed_bytes, _) =
+        let (objects, _, committed, _) =
             (self.size()?, self.text(" (")?, self.size()?, self.text(") ")?);
-        Some(HeapSize { object_bytes, committed_bytes, hole_bytes: None })
+        Some(HeapSize::new().objects(objects).committed(committed))
     }
 
-    fn size(&mut self) -> Option<Option<u64>> {
-        match self.text("?") {
-            Some(()) => Some(None),
-            None => Some(Some((self.number()? * f64::from(1 << 20) + 0.5) as u64)),
-        }
+    fn size(&mut self) -> Option<u64> {
+        Some((self.number()? * f64::from(1 << 20) + 0.5) as u64)
     }
 
     fn steps(&mut self, record: &mut Collection) -> Option<()> {
@@ -90,7 +116,7 @@ impl Scanner<'_> {
         Some(())
     }
 
-    fn node_reasons(
+    fn reasons(
         &mut self,
         is_ended: bool,
         reasons: &mut Names,
@@ -108,15 +134,6 @@ impl Scanner<'_> {
         Some(())
     }
 
-    fn our_reasons(&mut self, reasons: &mut Names, record: &mut Collection) -> Option<()> {
-        let both = self.0.strip_prefix('[')?.strip_suffix("].")?;
-        let (both, name) = both.split_once("] in [").map_or((both, None), |(a, b)| (a, Some(b)));
-        record.heap_name = name.map(|name| Name::new(&unescaped(name)));
-        let mut texts = both.splitn(2, "] [").map(|text| reasons.intern(&unescaped(text)));
-        (record.reason, record.collector_reason) = (texts.next()?, texts.next());
-        Some(())
-    }
-
     #[inline]
     fn text(&mut self, text: &str) -> Option<()> {
         self.0.strip_prefix(text).map(|rest| self.0 = rest)
@@ -128,14 +145,6 @@ impl Scanner<'_> {
     }
 
     fn time(&mut self) -> Option<Duration> {
-        Some(millis(self.number()?).into())
-    }
-}
-
-/// A reason is written with Rust's escapes.
-fn unescaped(text: &str) -> Cow<'_, str> {
-    match text.contains('\\').then(|| unescaper::unescape(text)) {
-        Some(Ok(text)) => text.into(),
-        _ => text.into(),
+        self.number().map(from_ms)
     }
 }

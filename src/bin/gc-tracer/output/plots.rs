@@ -1,10 +1,11 @@
 //! A heap's four plots, as SVG. No text from the log goes into them.
 
 use super::MEBIBYTE;
-use crate::report::statistics::Point;
-use crate::report::summary::{Heap, in_ms};
-use crate::values::{Kind, Nanos};
+use crate::statistics::Point;
+use crate::summary::HeapSummary;
+use crate::units::{Nanos, in_ms};
 use anyhow::Result;
+use gc_tracer::Kind;
 use plotters::prelude::*;
 
 const SIZE: (u32, u32) = (600, 250);
@@ -42,7 +43,7 @@ pub(super) struct Plot {
     x: (f64, f64),
 }
 
-pub(super) fn of(heap: &Heap) -> [Plot; 4] {
+pub(super) fn of(heap: &HeapSummary) -> [Plot; 4] {
     let x = (heap.start_ms / 1e3, heap.end_ms.max(heap.start_ms + 1.0) / 1e3);
     let seconds = |time: Nanos| in_ms(time) / 1e3;
     let over_time = |name, colour, figure: fn(&Point) -> Option<f64>| {

@@ -1,10 +1,10 @@
 //! The summary as plain text.
 
 use super::tables::{self, Table};
-use crate::report::summary::Summary;
+use crate::summary::Summary;
 use std::io::{self, Write};
 
-pub(in crate::report) fn write(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+pub(crate) fn write(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
     for (place, heap) in summary.heaps.iter().enumerate() {
         let gap = if place == 0 { "" } else { "\n\n" };
         writeln!(

@@ -1,22 +1,25 @@
-//! The `gc-tracer` command: lines, then entries, then a replay per heap, then the outputs.
+//! The `gc-tracer` command: it uses the library as any program would.
+//!
+//! `input` gives lines, `formats` turns them into finished collections, `heaps` replays those and
+//! keeps `statistics`, `summary` works out the figures, and `output` writes them.
 
+mod formats;
 mod heaps;
 mod input;
 mod output;
-mod parse;
 mod pauses;
-mod replay;
 mod statistics;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod units;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Parser};
+use formats::LogReader;
 use heaps::{Heaps, Needs};
 use input::Input;
 use output::{csv::Rows, html, printable, terminal};
-use parse::LineReader;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -50,8 +53,7 @@ struct Options {
 const HOW_TO_MAKE_A_LOG: &str = "Run Node with --trace-gc-nvp or --trace-gc and save its standard \
     output, or print each gc-tracer `Collection` or its `name_value_line()`";
 
-/// Runs the command on the process's arguments.
-pub fn main() -> ExitCode {
+fn main() -> ExitCode {
     let Command::Report(options) = Command::parse();
     let Err(error) = report(options) else { return ExitCode::SUCCESS };
     if error
@@ -80,7 +82,7 @@ fn report(mut options: Options) -> Result<()> {
 
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut rows = options.csv.then(|| Rows::new(&mut out));
-    let mut emit = |row: replay::Row<'_>| match &mut rows {
+    let mut emit = |row: heaps::Row<'_>| match &mut rows {
         Some(rows) => rows.write(&row).context(UNWRITTEN),
         None => Ok(()),
     };
@@ -116,15 +118,15 @@ fn report(mut options: Options) -> Result<()> {
 }
 
 /// Returns how many GC lines it left out.
-fn read_logs(paths: &[PathBuf], heaps: &mut Heaps, emit: &mut impl replay::Emit) -> Result<u64> {
-    let (mut reader, mut left_out) = (LineReader::new(), 0);
+fn read_logs(paths: &[PathBuf], heaps: &mut Heaps, emit: &mut impl heaps::Emit) -> Result<u64> {
+    let (mut reader, mut left_out) = (LogReader::new(), 0);
     for path in paths {
         let mut input = Input::open(path)?;
         let warnings = input.warnings();
         while let Some(line) = input.next_line()? {
-            reader.read(line.bytes, &mut |parsed| {
+            reader.read(line.bytes, &mut |parsed, labels| {
                 match parsed {
-                    Ok(entry) => heaps.add(entry, emit)?,
+                    Ok(event) => heaps.add(event, labels, emit)?,
                     Err(damage) => {
                         left_out += 1;
                         warnings.at_line(line.number, format_args!("left out a GC line: {damage}"));
@@ -144,7 +146,7 @@ fn read_logs(paths: &[PathBuf], heaps: &mut Heaps, emit: &mut impl replay::Emit)
 fn holds_a_log(path: &Path) -> bool {
     let has_gc_line = |mut input: Input| {
         while let Ok(Some(line)) = input.next_line() {
-            if parse::has_prefix(line.bytes) {
+            if formats::has_prefix(line.bytes) {
                 return true;
             }
         }

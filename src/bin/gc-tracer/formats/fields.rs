@@ -1,7 +1,8 @@
-//! The pairs of a line, and the names that a log keeps repeating.
+//! The pairs of one of Node's lines, and the names that a log keeps repeating.
 
-use super::{Damage, Parsed};
+use super::event::{Damage, Parsed};
 use foldhash::{HashMap, HashSet};
+use gc_tracer::log::LineError;
 
 pub(super) const MOST_KEYS: usize = 65_536;
 
@@ -64,7 +65,7 @@ impl<Meaning: Copy> Dictionary<Meaning> {
         (place, *rest) = match after {
             Some(after) => (expected, after),
             None => {
-                let (name, after) = rest.split_once('=').ok_or(Damage::Garbled)?;
+                let (name, after) = rest.split_once('=').ok_or(Damage::GARBLED)?;
                 (self.look_up(name)?, after)
             }
         };
@@ -80,13 +81,14 @@ impl<Meaning: Copy> Dictionary<Meaning> {
         self.current = place;
         let key = &mut self.keys[place];
         let is_repeated = std::mem::replace(&mut key.last_line, self.line) == self.line;
-        if is_repeated { Err(Damage::Garbled) } else { Ok(key.meaning) }
+        if is_repeated { Err(Damage::GARBLED) } else { Ok(key.meaning) }
     }
 
     fn look_up(&mut self, name: &str) -> Parsed<usize> {
+        let is_in_key = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.');
         let place = match self.places.get(name) {
             Some(&place) => place,
-            None if !crate::log::can_carry(name) => return Err(Damage::Garbled),
+            None if name.is_empty() || !name.bytes().all(is_in_key) => return Err(Damage::GARBLED),
             None if self.keys.len() > MOST_KEYS => return Err(Damage::TooManyKeys),
             None => {
                 let name = String::leak(name.to_owned());
@@ -134,7 +136,7 @@ impl<'a, const N: usize> Values<'a, N> {
     ) -> Parsed<Option<T>> {
         let place = key.into();
         self.texts[place]
-            .map(|text| parse(text).ok_or(Damage::BadValue(self.names[place])))
+            .map(|text| parse(text).ok_or(LineError::BadValue(self.names[place]).into()))
             .transpose()
     }
 
@@ -145,6 +147,6 @@ impl<'a, const N: usize> Values<'a, N> {
         parse: impl FnOnce(&'a str) -> Option<T>,
     ) -> Parsed<T> {
         let place = key.into();
-        self.optional(place, parse)?.ok_or(Damage::Missing(self.names[place]))
+        self.optional(place, parse)?.ok_or(LineError::Missing(self.names[place]).into())
     }
 }

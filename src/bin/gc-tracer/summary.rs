@@ -1,22 +1,22 @@
 //! The figures of a whole log. This is what `--json` prints, so a field keeps its name and meaning.
 
-use super::parse::Form;
-use super::pauses::{self, Pause};
-use super::replay::Replay;
-use super::statistics::{Point, Statistics};
-use crate::estimate::Estimates;
-use crate::values::{Kind, Nanos, PhaseTable, Rate, Tally};
+use crate::heaps::HeapHistory;
+use crate::pauses::{self, Pause};
+use crate::statistics::{Point, Statistics};
+use crate::units::{NO_TIME, Nanos, in_ms, nanos};
+use gc_tracer::{Estimates, Kind, Rate, Steps};
 use serde::Serialize;
 use std::cmp::Reverse;
+use std::num::Saturating;
 
 #[derive(Serialize)]
-pub(super) struct Summary {
+pub(crate) struct Summary {
     pub lines_left_out: u64,
-    pub heaps: Vec<Heap>,
+    pub heaps: Vec<HeapSummary>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Heap {
+pub(crate) struct HeapSummary {
     pub heap: String,
     /// The name that the host gave it.
     pub name: Option<String>,
@@ -47,7 +47,7 @@ pub(super) struct Heap {
 }
 
 #[derive(Serialize)]
-pub(super) struct Reason {
+pub(crate) struct Reason {
     pub kind: &'static str,
     pub reason: &'static str,
     pub collections: u64,
@@ -55,7 +55,7 @@ pub(super) struct Reason {
 }
 
 #[derive(Serialize)]
-pub(super) struct Pauses {
+pub(crate) struct Pauses {
     pub count: u64,
     pub total_ms: f64,
     pub p50_ms: Option<f64>,
@@ -66,7 +66,7 @@ pub(super) struct Pauses {
 }
 
 #[derive(Serialize)]
-pub(super) struct LongPause {
+pub(crate) struct LongPause {
     /// When it ended, as on its line.
     pub time_ms: f64,
     pub pause_ms: f64,
@@ -75,7 +75,7 @@ pub(super) struct LongPause {
 }
 
 #[derive(Serialize)]
-pub(super) struct Phase {
+pub(crate) struct Phase {
     pub name: &'static str,
     pub total_ms: f64,
     pub steps: Option<u64>,
@@ -85,7 +85,7 @@ pub(super) struct Phase {
 
 /// In bytes/ms.
 #[derive(Serialize)]
-pub(super) struct Rates {
+pub(crate) struct Rates {
     pub allocation_rate: Option<f64>,
     pub young_speed: Option<f64>,
     pub full_speed: Option<f64>,
@@ -94,38 +94,34 @@ pub(super) struct Rates {
 }
 
 #[derive(Serialize)]
-pub(super) struct Window {
+pub(crate) struct Window {
     pub window_ms: u64,
     pub utilization: f64,
 }
 
 #[derive(Serialize)]
-pub(super) struct HeapTrend {
+pub(crate) struct HeapTrend {
     pub collections: u64,
     pub first_bytes: u64,
     pub last_bytes: u64,
     pub bytes_per_second: Option<f64>,
 }
 
-pub(super) fn in_ms(time: impl Into<Nanos>) -> f64 {
-    time.into().0 as f64 / 1e6
-}
-
 impl Summary {
-    pub(super) fn new(replays: Vec<Replay>, lines_left_out: u64) -> Self {
-        Self { lines_left_out, heaps: replays.into_iter().map(Heap::new).collect() }
+    pub(crate) fn new(histories: Vec<HeapHistory>, lines_left_out: u64) -> Self {
+        Self { lines_left_out, heaps: histories.into_iter().map(HeapSummary::new).collect() }
     }
 }
 
-impl Heap {
-    fn new(replay: Replay) -> Self {
-        let Replay { mut statistics, latest, whole, .. } = replay;
-        statistics.marking.merge(latest.estimates().open_cycle_marking().into());
+impl HeapSummary {
+    fn new(history: HeapHistory) -> Self {
+        let HeapHistory { mut statistics, replay, .. } = history;
+        statistics.marking += replay.estimates().open_cycle_marking();
         pauses::put_in_order(&mut statistics.pauses);
         let [pauses, young_pauses, full_pauses] = Pauses::by_kind(&statistics.pauses);
         let span = statistics.end - statistics.start;
         let reasons = reasons(&statistics);
-        let [young_collections, full_collections] = Kind::ALL.map(|kind| {
+        let [young_collections, full_collections] = [Kind::Young, Kind::Full].map(|kind| {
             reasons
                 .iter()
                 .filter(|reason| reason.kind == kind.name())
@@ -134,7 +130,7 @@ impl Heap {
         });
         let trend = &statistics.trend;
         Self {
-            format: statistics.form.name(),
+            format: statistics.format,
             warnings: statistics.warnings(),
             time_to_safepoint_ms: statistics.time_to_safepoint.map(in_ms),
             start_ms: in_ms(statistics.start),
@@ -143,10 +139,9 @@ impl Heap {
             young_collections,
             full_collections,
             reasons,
-            mutator_utilization: match statistics.form {
-                // Only these lines account for all of their time, abandoned pauses included.
-                Form::OurNameValue => whole.estimates().mutator_utilization(),
-                _ => (span > Nanos::ZERO).then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
+            mutator_utilization: match statistics.has_whole_intervals {
+                true => replay.whole_run().mutator_utilization(),
+                false => (span > NO_TIME).then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
             },
             pauses,
             young_pauses,
@@ -154,8 +149,8 @@ impl Heap {
             some_pauses_are_estimated: statistics.has_estimated_pauses,
             longest_pauses: statistics.longest.iter().map(LongPause::new).collect(),
             phases: phases(&statistics),
-            whole_log: Rates::new(whole.estimates()),
-            latest: Rates::new(latest.estimates()),
+            whole_log: Rates::new(replay.whole_run()),
+            latest: Rates::new(replay.estimates()),
             minimum_utilization: windows(&statistics.pauses, span),
             heap_after_full: (trend.count > 0).then(|| HeapTrend {
                 collections: trend.count,
@@ -187,7 +182,7 @@ impl Pauses {
             let total = pauses
                 .iter()
                 .filter(|pause| is_wanted(pause.kind))
-                .fold(Nanos::ZERO, |sum, pause| sum + pause.length);
+                .fold(NO_TIME, |sum, pause| sum + pause.length);
             let [p50_ms, p90_ms, p99_ms, p999_ms, max_ms] =
                 pauses::percentiles(wanted, count, [50.0, 90.0, 99.0, 99.9, 100.0])
                     .map(|length| length.map(in_ms));
@@ -208,7 +203,7 @@ impl LongPause {
 }
 
 impl Rates {
-    pub(super) fn new(estimates: &Estimates) -> Self {
+    pub(crate) fn new(estimates: &Estimates) -> Self {
         Self {
             allocation_rate: estimates.allocation_rate().map(Rate::bytes_per_ms),
             young_speed: estimates.young_speed().map(Rate::bytes_per_ms),
@@ -223,7 +218,7 @@ impl Rates {
 fn reasons(statistics: &Statistics) -> Vec<Reason> {
     let mut groups: Vec<_> = statistics.groups.iter().collect();
     groups.sort_by_key(|&(key, group)| (Reverse(group.paused), key));
-    let row = |(&(kind, reason), group): (&(Kind, _), &super::statistics::Group)| Reason {
+    let row = |(&(kind, reason), group): (&(Kind, _), &crate::statistics::Group)| Reason {
         kind: kind.name(),
         reason,
         collections: group.collections,
@@ -234,16 +229,16 @@ fn reasons(statistics: &Statistics) -> Vec<Reason> {
 
 /// Those that took longest first.
 fn phases(statistics: &Statistics) -> Vec<Phase> {
-    let marking = Some((PhaseTable::MARKING_NAME, statistics.marking))
-        .filter(|&(_, tally)| tally != Tally::default());
+    let marking =
+        Some(("marking", statistics.marking)).filter(|&(_, tally)| tally != Steps::default());
     let mut phases: Vec<_> =
         statistics.phases.iter().map(|(&name, &tally)| (name, tally)).chain(marking).collect();
-    phases.sort_by_key(|&(name, tally)| (Reverse(tally.time), name));
-    let row = |(name, tally): (_, Tally)| Phase {
+    phases.sort_by_key(|&(name, tally)| (Reverse(tally.duration), name));
+    let row = |(name, tally): (_, Steps)| Phase {
         name,
-        total_ms: in_ms(tally.time),
+        total_ms: in_ms(nanos(tally.duration)),
         steps: Some(tally.steps).filter(|&steps| steps > 0),
-        longest_ms: (tally.longest > Nanos::ZERO).then(|| in_ms(tally.longest)),
+        longest_ms: (!tally.longest.is_zero()).then(|| in_ms(nanos(tally.longest))),
         bytes: Some(tally.bytes).filter(|&bytes| bytes > 0),
     };
     phases.into_iter().map(row).collect()
@@ -261,7 +256,7 @@ fn windows(in_order: &[Pause], span: Nanos) -> Vec<Window> {
         .unwrap_or_default();
     let lengths = lengths.filter(|window_ms| window_ms * 1_000_000 / 50 >= coarsest.0);
     let window = |window_ms| {
-        let window = Some(Nanos(window_ms * 1_000_000)).filter(|&window| window <= span)?;
+        let window = Some(Saturating(window_ms * 1_000_000)).filter(|&window| window <= span)?;
         Some(Window { window_ms, utilization: pauses::minimum_utilization(in_order, window) })
     };
     lengths.map_while(window).collect()

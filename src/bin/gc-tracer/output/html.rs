@@ -2,14 +2,14 @@
 
 use super::plots;
 use super::tables::{self, Table};
-use crate::report::summary::{Heap, Summary};
+use crate::summary::{HeapSummary, Summary};
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 /// A log can have thousands of heaps, and a page of all their plots would be slow.
 const MOST_PLOTTED: usize = 16;
 
-pub(in crate::report) fn page(summary: &Summary) -> Result<String> {
+pub(crate) fn page(summary: &Summary) -> Result<String> {
     let mut heaps: Vec<_> = summary.heaps.iter().collect();
     heaps.sort_by(|a, b| b.pauses.total_ms.total_cmp(&a.pauses.total_ms));
     let (plotted, others) = heaps.split_at(heaps.len().min(MOST_PLOTTED));
@@ -37,7 +37,7 @@ pub(in crate::report) fn page(summary: &Summary) -> Result<String> {
     Ok(page.into_string())
 }
 
-fn section(heap: &Heap) -> Result<Markup> {
+fn section(heap: &HeapSummary) -> Result<Markup> {
     Ok(html! {
         section {
             h2 { "Heap " (tables::title(heap)) " " small { (heap.format) } }

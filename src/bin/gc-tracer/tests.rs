@@ -1,39 +1,29 @@
-//! What only the inside can check: whole records, and enough damaged logs to count as fuzzing.
+//! Fuzzing with damaged logs. It runs inside the command, since a process for each would be slow.
 
-use super::heaps::{Heaps, Needs};
-use super::output::{csv::Rows, html, terminal};
-use super::parse::LineReader;
-use super::replay::{Emit, Row};
-use super::summary::Summary;
+use crate::formats::LogReader;
+use crate::heaps::{Emit, Heaps, Needs, Row};
+use crate::output::{csv::Rows, html, terminal};
+use crate::summary::Summary;
 
-const FORMAT_1: &str = include_str!("../../tests/report/samples/format-1.log");
+const FORMAT_1: &str = include_str!("../../../tests/report/samples/format-1.log");
 const SAMPLES: [&str; 4] = [
     FORMAT_1,
-    include_str!("../../tests/report/samples/node-versions-nvp.log"),
-    include_str!("../../tests/report/samples/node-versions-short.log"),
+    include_str!("../../../tests/report/samples/node-versions-nvp.log"),
+    include_str!("../../../tests/report/samples/node-versions-short.log"),
     "[9:1] 40 ms: Mark-sweep 6.1 (?) -> 2.9 (7.0) MB, 2.3 ms (+ 2.0 ms in 15 steps since start of marking, biggest step 0.6 ms) [a\\u{5b}\\n] [b].\n",
 ];
 
 fn replay(log: &[u8], emit: &mut impl Emit) -> Summary {
     let (mut reader, mut heaps) =
-        (LineReader::new(), Heaps::new(Needs { points: true, forecasts: true }));
+        (LogReader::new(), Heaps::new(Needs { points: true, forecasts: true }));
     for line in log.split_inclusive(|&byte| byte == b'\n') {
         reader
-            .read(line, &mut |parsed| parsed.map_or(Ok(()), |entry| heaps.add(entry, emit)))
+            .read(line, &mut |parsed, labels| {
+                parsed.map_or(Ok(()), |event| heaps.add(event, labels, emit))
+            })
             .unwrap();
     }
     Summary::new(heaps.finish(emit).unwrap(), 0)
-}
-
-#[test]
-fn a_replayed_record_writes_its_own_line_again() {
-    let after_source = |line: &str| line.split_once(']').unwrap().1.to_owned();
-    let mut lines = Vec::new();
-    replay(FORMAT_1.as_bytes(), &mut |row: Row<'_>| {
-        lines.push(after_source(&row.record.name_value_line().to_string()));
-        Ok(())
-    });
-    assert_eq!(lines, FORMAT_1.lines().map(after_source).collect::<Vec<_>>());
 }
 
 fn mutate(log: &mut Vec<u8>, random: &mut fastrand::Rng) {

@@ -1,8 +1,7 @@
 //! A heap's summary in words and tables, for the terminal and the page alike.
 
 use super::{MEBIBYTE, printable};
-use crate::report::summary::{Heap, Pauses, Rates};
-use crate::values::Rate;
+use crate::summary::{HeapSummary, Pauses, Rates};
 
 const NO_DATA: &str = "-";
 /// `--json` has the rest.
@@ -29,12 +28,12 @@ impl Table {
     }
 }
 
-pub(super) fn title(heap: &Heap) -> String {
+pub(super) fn title(heap: &HeapSummary) -> String {
     let name = heap.name.iter().map(|name| format!(", {}", printable(name)));
     heap.heap.clone() + &name.collect::<String>()
 }
 
-pub(super) fn headline(heap: &Heap) -> String {
+pub(super) fn headline(heap: &HeapSummary) -> String {
     format!(
         "{} collection{} ({} young, {} full) in {}, mutator utilization {}",
         heap.collections,
@@ -50,7 +49,7 @@ pub(super) fn left_out(lines: u64) -> Option<String> {
     (lines > 0).then(|| format!("Cut or damaged GC lines left out: {lines}"))
 }
 
-pub(super) fn tables(heap: &Heap) -> impl Iterator<Item = Table> {
+pub(super) fn tables(heap: &HeapSummary) -> impl Iterator<Item = Table> {
     let tables = [
         reasons(heap),
         pauses(heap),
@@ -63,7 +62,7 @@ pub(super) fn tables(heap: &Heap) -> impl Iterator<Item = Table> {
     tables.into_iter().filter(|table| !table.rows.is_empty())
 }
 
-fn reasons(heap: &Heap) -> Table {
+fn reasons(heap: &HeapSummary) -> Table {
     let rows = heap
         .reasons
         .iter()
@@ -71,7 +70,7 @@ fn reasons(heap: &Heap) -> Table {
     Table::new(["Collections", "count", "paused"], rows)
 }
 
-fn pauses(heap: &Heap) -> Table {
+fn pauses(heap: &HeapSummary) -> Table {
     let row = |(name, pauses): (&str, &Pauses)| {
         let lengths = [pauses.p50_ms, pauses.p90_ms, pauses.p99_ms, pauses.p999_ms, pauses.max_ms];
         let [p50, p90, p99, p999, max] = lengths.map(|length| shown(length, time));
@@ -95,7 +94,7 @@ fn pauses(heap: &Heap) -> Table {
     }
 }
 
-fn longest(heap: &Heap) -> Table {
+fn longest(heap: &HeapSummary) -> Table {
     let at = |time_ms| format!("{time_ms:.0} ms");
     let rows = heap
         .longest_pauses
@@ -104,7 +103,7 @@ fn longest(heap: &Heap) -> Table {
     Table::new(["Longest pauses", "pause", "at"], rows)
 }
 
-fn phases(heap: &Heap) -> Table {
+fn phases(heap: &HeapSummary) -> Table {
     let rows = heap.phases.iter().map(|phase| {
         let speed =
             phase.bytes.filter(|_| phase.total_ms > 0.0).map(|bytes| bytes as f64 / phase.total_ms);
@@ -120,7 +119,7 @@ fn phases(heap: &Heap) -> Table {
     Table::new(["Time per phase", "thread time", "steps", "longest", "speed"], rows)
 }
 
-fn rates(heap: &Heap) -> Table {
+fn rates(heap: &HeapSummary) -> Table {
     let row = |name: &str, figure: &dyn Fn(&Rates) -> String| {
         [name.to_owned(), figure(&heap.whole_log), figure(&heap.latest)]
     };
@@ -134,7 +133,7 @@ fn rates(heap: &Heap) -> Table {
     Table::new(["Estimates", "whole log", "at its end"], rows)
 }
 
-fn windows(heap: &Heap) -> Table {
+fn windows(heap: &HeapSummary) -> Table {
     let powers_of_ten = heap
         .minimum_utilization
         .iter()
@@ -144,7 +143,7 @@ fn windows(heap: &Heap) -> Table {
     Table::new(["Minimum mutator utilization", ""], rows)
 }
 
-fn trend(heap: &Heap) -> Table {
+fn trend(heap: &HeapSummary) -> Table {
     let size = |bytes| format!("{:.1} MiB", bytes as f64 / MEBIBYTE);
     let row = heap.heap_after_full.iter().map(|trend| {
         let slope = shown(trend.bytes_per_second, |slope| {
@@ -174,7 +173,7 @@ fn time(ms: f64) -> String {
 }
 
 fn rate(bytes_per_ms: f64) -> String {
-    Rate::from_bytes_per_ms(bytes_per_ms).to_string()
+    format!("{:.1} MiB/s", bytes_per_ms * 1e3 / MEBIBYTE)
 }
 
 fn share(share: f64) -> String {

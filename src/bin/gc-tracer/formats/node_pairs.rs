@@ -1,16 +1,38 @@
 //! Node's `--trace-gc-nvp`, as pairs or as JSON. Only raw figures are read, never V8's estimates.
 
+use super::event::{Damage, Event, Extras, Finished, Parsed};
 use super::fields::{Dictionary, Names, Values, take_value};
-use super::{Damage, Parsed, millis, number, reset};
-use crate::values::{Allocated, Collection, Kind, Nanos};
+use super::node_short::place_marking;
+use super::sources::{Directory, Namesakes, Previous};
+use super::{GcLine, JSON_START, number, withhold_interval};
+use crate::units::from_ms;
 use foldhash::HashMap;
+use gc_tracer::log::LineError;
+use gc_tracer::{Allocated, Collection, Kind, Space};
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use std::fmt;
 use std::time::Duration;
 
-crate::log::keys::keys! {
-    Field:
+/// Declares `Field`, whose values are also places in the list of their names.
+macro_rules! fields {
+    ($($field:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy)]
+        enum Field { $($field),* }
+
+        impl Field {
+            const NAMES: &[&str] = &[$($name),*];
+        }
+    };
+}
+
+impl From<Field> for usize {
+    fn from(field: Field) -> Self {
+        field as Self
+    }
+}
+
+fields! {
     Pause = "pause",
     Mutator = "mutator",
     GcKind = "gc",
@@ -84,32 +106,55 @@ impl Key {
 
 type Line<'a> = Values<'a, { Field::NAMES.len() }>;
 
-pub(super) struct Reader {
+pub(super) struct NodePairs {
     keys: Dictionary<Key>,
-    scopes: Vec<(&'static str, Nanos)>,
-    /// How many pairs each process's lines of each `gc` have had. V8 marks no end of a line.
+    reasons: Names,
+    record: Collection,
+    /// The latest line's scopes that took any time.
+    scopes: Vec<(&'static str, Duration)>,
+    /// V8 marks no end of a line, so a line with fewer pairs than before was cut. This holds that
+    /// count, by a hash of the source and by the length of the line's `gc` value.
     pair_counts: HashMap<(u64, u8), usize>,
+    heaps: Namesakes<Previous>,
 }
 
-impl Reader {
+impl NodePairs {
     pub(super) fn new() -> Self {
-        Self { keys: Dictionary::new(Key::of), scopes: Vec::new(), pair_counts: HashMap::default() }
+        Self {
+            keys: Dictionary::new(Key::of),
+            reasons: Names::default(),
+            record: Collection::new(Kind::Young),
+            scopes: Vec::new(),
+            pair_counts: HashMap::default(),
+            heaps: Namesakes::new("V8 name=value", false),
+        }
     }
 
-    /// Those of the latest line.
-    pub(super) fn scopes(&self) -> &[(&'static str, Nanos)] {
-        &self.scopes
-    }
-
-    pub(super) fn name_value(
+    pub(super) fn read(
         &mut self,
-        source: &str,
-        time: Duration,
-        mut rest: &str,
-        is_ended: bool,
-        reasons: &mut Names,
-        record: &mut Collection,
-    ) -> Parsed<()> {
+        line: &GcLine<'_>,
+        directory: &mut Directory,
+    ) -> Parsed<Event<'_>> {
+        match line.body.starts_with(JSON_START) {
+            true => self.json(line.time, &line.body[JSON_START.len() - 1..])?,
+            false => self.name_value(line)?,
+        }
+        let (record, scopes) = (&mut self.record, &self.scopes);
+        let choose = |all: &[_]| Previous::latest_if(all, |heap| line.time >= heap.end);
+        self.heaps.visit(line.source, directory, choose, |heap, previous| {
+            // Around a full collection, V8's figures may be those of another event.
+            let has_interval = previous.advance(record).is_some_and(|growth| {
+                !record.mutator_time.is_zero() && record.allocated.total() == growth.bytes
+            });
+            let extras = Extras::of(record, has_interval);
+            withhold_interval(record, extras);
+            place_marking(record);
+            Ok(Event::Collection(Finished { heap, record, extras, scopes }))
+        })
+    }
+
+    fn name_value(&mut self, line: &GcLine<'_>) -> Parsed<()> {
+        let GcLine { source, time, body: mut rest, is_ended, .. } = *line;
         let (mut line, mut pairs) = (self.start_line(), 0);
         while !rest.is_empty() {
             let key = self.keys.take_key(&mut rest)?;
@@ -117,24 +162,24 @@ impl Reader {
             if self.keys.last_key() == "clear.join_filter_job" && text.contains('=') {
                 // Node 24 forgets the space after this one.
                 (text, rest) =
-                    whole.split_at(text.find(char::is_alphabetic).ok_or(Damage::Garbled)?);
+                    whole.split_at(text.find(char::is_alphabetic).ok_or(Damage::GARBLED)?);
             }
             self.keep(key, text, &mut line)?;
             pairs += 1;
         }
-        fill_in(&line, time, reasons, record)?;
+        fill_in(&line, time, &mut self.reasons, &mut self.record)?;
         let heap = std::hash::BuildHasher::hash_one(self.pair_counts.hasher(), source);
         let most = self
             .pair_counts
             .entry((heap, line.required(GcKind, |text| Some(text.len()))? as u8))
             .or_default();
         let last = self.keys.last_key();
-        let ends_as_usual = match record.kind {
+        let ends_as_usual = match self.record.kind {
             Kind::Full => last == "compaction_speed",
-            Kind::Young => last.ends_with("_chunks") || last.ends_with("_throughput"),
+            _ => last.ends_with("_chunks") || last.ends_with("_throughput"),
         };
         if pairs < *most || !(is_ended || pairs == *most || ends_as_usual) {
-            return Err(Damage::Cut);
+            return Err(Damage::CUT);
         }
         // Not after stray pairs, or every later line would look cut.
         if ends_as_usual {
@@ -143,16 +188,10 @@ impl Reader {
         Ok(())
     }
 
-    pub(super) fn json(
-        &mut self,
-        time: Duration,
-        text: &str,
-        reasons: &mut Names,
-        record: &mut Collection,
-    ) -> Parsed<()> {
+    fn json(&mut self, time: Duration, text: &str) -> Parsed<()> {
         let mut json = serde_json::Deserializer::from_str(text);
         let line = json.deserialize_map(JsonLine(self)).and_then(|line| json.end().map(|()| line));
-        fill_in(&line.map_err(|_| Damage::Garbled)?, time, reasons, record)
+        fill_in(&line.map_err(|_| Damage::GARBLED)?, time, &mut self.reasons, &mut self.record)
     }
 
     fn start_line<'a>(&mut self) -> Line<'a> {
@@ -167,16 +206,16 @@ impl Reader {
             Key::Field(place) => line.texts[place] = Some(text),
             Key::Scope if !matches!(text, "0" | "0.0" | "0.00") => {
                 let name = self.keys.last_key();
-                self.scopes.push((name, millis(number(text).ok_or(Damage::BadValue(name))?)));
+                self.scopes.push((name, from_ms(number(text).ok_or(LineError::BadValue(name))?)));
             }
-            Key::Other if text.is_empty() => return Err(Damage::Cut),
+            Key::Other if text.is_empty() => return Err(Damage::CUT),
             Key::Scope | Key::Other => {}
         }
         Ok(())
     }
 }
 
-struct JsonLine<'r>(&'r mut Reader);
+struct JsonLine<'r>(&'r mut NodePairs);
 
 impl<'a> Visitor<'a> for JsonLine<'_> {
     type Value = Line<'a>;
@@ -201,7 +240,7 @@ fn fill_in(
     reasons: &mut Names,
     record: &mut Collection,
 ) -> Parsed<()> {
-    let time = |text| number(text).map(|number| Duration::from(millis(number)));
+    let time = |text| number(text).map(from_ms);
     let count = |text: &str| text.parse().ok().or_else(|| number(text).map(|number| number as u64));
     let percent = |text: &str| {
         number(text.strip_suffix('%').unwrap_or(text)).filter(|&percent| percent < 1e15)
@@ -213,8 +252,8 @@ fn fill_in(
         "mc" | "ms" => Some(Kind::Full),
         _ => None,
     };
-    reset(record, line.required(GcKind, kind)?, end, line.required(Pause, time)?);
-    record.mutator_time = millis(line.required(Mutator, or_zero)?).into();
+    record.reset_to_one_pause(line.required(GcKind, kind)?, end, line.required(Pause, time)?);
+    record.mutator_time = from_ms(line.required(Mutator, or_zero)?);
     record.time_to_safepoint = line.optional(TimeToSafepoint, time)?;
     record.before.object_bytes = Some(line.required(ObjectsBefore, count)?);
     record.after.object_bytes = Some(line.required(ObjectsAfter, count)?);
@@ -222,13 +261,15 @@ fn fill_in(
     record.after.committed_bytes = line.optional(CommittedAfter, count)?;
     record.before.hole_bytes = line.optional(HolesBefore, count)?;
     record.after.hole_bytes = line.optional(HolesAfter, count)?;
-    record.allocated = Allocated([line.required(AllocatedTotal, or_zero)? as u64, 0, 0]);
+    record.allocated =
+        Allocated::default().with(Space::Young, line.required(AllocatedTotal, or_zero)? as u64);
     record.promoted_bytes = Some(line.required(Promoted, count)?);
     record.stayed_young_bytes = line.optional(StayedYoung, count)?;
 
     let survival = line.required(PromotedPercent, percent)?
         + line.optional(StayedYoungPercent, percent)?.unwrap_or(0.0);
-    let survivors = record.survivor_bytes().unwrap_or(0);
+    let survivors =
+        record.promoted_bytes.unwrap_or(0).saturating_add(record.stayed_young_bytes.unwrap_or(0));
     // With an empty young generation, V8 prints the previous collection's percentages.
     record.survival_percent = Some(survival).filter(|&survival| survivors > 0 || survival == 0.0);
     record.young_bytes_before = (survivors > 0 && survival > 0.0)
@@ -237,19 +278,10 @@ fn fill_in(
     record.marking.steps = line.optional(Steps, count)?.unwrap_or(0);
     record.marking.duration = line.optional(StepsTime, time)?.unwrap_or_default();
     record.marking.longest = line.optional(LongestStep, time)?.unwrap_or_default();
-    mark_as_outside_pauses(record);
 
     let mut reason = |json: &str| Some(reasons.intern(&serde_json::from_str::<String>(json).ok()?));
     record.reason = line.optional(Reason, &mut reason)?.unwrap_or(record.reason);
     record.collector_reason =
         line.optional(CollectorReason, reason)?.filter(|reason| !reason.is_empty());
     Ok(())
-}
-
-/// V8's steps are those before the pause.
-pub(super) fn mark_as_outside_pauses(record: &mut Collection) {
-    if record.kind == Kind::Full {
-        record.marking_outside_pauses = record.marking.duration;
-        record.incremental = record.marking.steps > 0 || !record.marking.duration.is_zero();
-    }
 }

@@ -1,8 +1,9 @@
 //! A row per collection. A column keeps its name and meaning, and new ones may be added.
 
 use super::printable;
-use crate::report::replay::Row;
-use crate::values::{Nanos, Rate};
+use crate::heaps::Row;
+use crate::units::nanos;
+use gc_tracer::Rate;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -17,7 +18,8 @@ const COLUMNS: usize = 30;
 
 fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
     use Cell::*;
-    let Row { heap, record, has_interval, estimates } = *row;
+    let Row { heap, record, extras, estimates } = *row;
+    let has_interval = extras.has_interval;
     let rate = |rate: Option<Rate>| Decimal(rate.map(Rate::bytes_per_ms));
     let (allocation, marking) =
         (estimates.allocation_forecast(), estimates.marking_speed_forecast());
@@ -39,7 +41,7 @@ fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
         ("committed_bytes", Count(record.before.committed_bytes)),
         ("young_bytes_before", Count(record.young_bytes_before)),
         ("promoted_bytes", Count(record.promoted_bytes)),
-        ("marking_ms", Time(Some(record.marking.duration))),
+        ("marking_ms", Time(Some(extras.marking_time))),
         ("marked_bytes", Count(Some(record.marking.bytes).filter(|&bytes| bytes > 0))),
         ("allocation_rate", rate(estimates.allocation_rate())),
         ("young_speed", rate(estimates.young_speed())),
@@ -57,17 +59,17 @@ fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
 }
 
 /// Numbers are nearly all of a row and need no quoting, which a general writer checks them for.
-pub(in crate::report) struct Rows<W> {
+pub(crate) struct Rows<W> {
     out: W,
     line: Vec<u8>,
 }
 
 impl<W: Write> Rows<W> {
-    pub(in crate::report) fn new(out: W) -> Self {
+    pub(crate) fn new(out: W) -> Self {
         Self { out, line: Vec::new() }
     }
 
-    pub(in crate::report) fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
+    pub(crate) fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
         let cells = cells(row);
         if self.line.is_empty() {
             writeln!(self.out, "{}", cells.each_ref().map(|&(name, _)| name).join(","))?;
@@ -78,7 +80,7 @@ impl<W: Write> Rows<W> {
                 Cell::Text(Some(text)) => self.push_text(text),
                 Cell::Count(Some(count)) => self.push_count(count),
                 Cell::Time(Some(time)) => {
-                    self.push_thousandths((Nanos::from(time) + Nanos(500)).0 / 1000)
+                    self.push_thousandths(nanos(time).0.saturating_add(500) / 1000)
                 }
                 // Three decimals, as in the logs, unless that would lose the number.
                 Cell::Decimal(Some(number @ 1e-3..1e15)) => {

@@ -1,6 +1,6 @@
 //! A file or standard input as numbered lines, with a progress bar.
 
-use super::output::printable;
+use crate::output::printable;
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -9,26 +9,26 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
-pub(super) const STANDARD_INPUT: &str = "-";
+pub(crate) const STANDARD_INPUT: &str = "-";
 const LONGEST_LINE_MIB: usize = 16;
 /// A shorter file is read before a bar could be seen.
 const LONG_FILE_BYTES: u64 = 32 << 20;
 
-pub(super) struct Input {
+pub(crate) struct Input {
     reader: BufReader<Box<dyn Read>>,
     line: Vec<u8>,
     lines_read: u64,
     warnings: Warnings,
 }
 
-pub(super) struct Line<'a> {
+pub(crate) struct Line<'a> {
     pub number: u64,
     /// With its line break, if it has one. The program's own output need not be UTF-8.
     pub bytes: &'a [u8],
 }
 
 impl Input {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let (name, bytes, length): (_, Box<dyn Read>, _) = if path == Path::new(STANDARD_INPUT) {
             ("standard input".to_owned(), Box::new(io::stdin()), 0)
         } else {
@@ -56,11 +56,11 @@ impl Input {
         })
     }
 
-    pub(super) fn warnings(&self) -> Warnings {
+    pub(crate) fn warnings(&self) -> Warnings {
         self.warnings.clone()
     }
 
-    pub(super) fn next_line(&mut self) -> Result<Option<Line<'_>>> {
+    pub(crate) fn next_line(&mut self) -> Result<Option<Line<'_>>> {
         let (name, limit) = (&self.warnings.name, LONGEST_LINE_MIB << 20);
         self.line.clear();
         self.lines_read += 1;
@@ -78,18 +78,18 @@ impl Input {
 
 /// Prints warnings about one input, above its progress bar.
 #[derive(Clone)]
-pub(super) struct Warnings {
+pub(crate) struct Warnings {
     name: String,
     bar: ProgressBar,
 }
 
 impl Warnings {
-    pub(super) fn at_line(&self, number: u64, message: Arguments<'_>) {
+    pub(crate) fn at_line(&self, number: u64, message: Arguments<'_>) {
         self.bar.suspend(|| warn(format_args!("{}: line {number}: {message}", self.name)));
     }
 }
 
-pub(super) fn warn(message: Arguments<'_>) {
+pub(crate) fn warn(message: Arguments<'_>) {
     let line = format!("warning: {}\n", printable(&message.to_string()));
     // The report is still worth having if standard error is closed.
     let _ = io::stderr().write_all(line.as_bytes());

@@ -1,6 +1,7 @@
 //! The `[pid:heap]     123 ms: ` with which every GC line starts, wherever in a line it is.
 
-use super::{millis, number, split_at_byte};
+use super::{number, split_at_byte};
+use crate::units::from_ms;
 use memchr::memmem::Finder;
 use std::time::Duration;
 
@@ -8,8 +9,11 @@ const UNIT: &str = " ms:";
 /// No prefix is longer, so a search backwards can stop there.
 const LONGEST: usize = 96;
 
+#[derive(Clone, Copy)]
 pub(super) struct Prefix<'a> {
     pub before: &'a [u8],
+    /// The prefix and everything after it.
+    pub whole: &'a [u8],
     pub source: &'a str,
     pub time: Duration,
     pub after: &'a [u8],
@@ -38,8 +42,9 @@ impl Prefixes {
                 .filter(|_| !heap.is_empty() && heap.bytes().all(is_heap))?;
             Some(Prefix {
                 before: &line[..bracket],
+                whole: &line[bracket..],
                 source,
-                time: millis(number(time.trim_ascii_start())?).into(),
+                time: from_ms(number(time.trim_ascii_start())?),
                 after: line[unit + UNIT.len()..].trim_ascii_start(),
             })
         })
