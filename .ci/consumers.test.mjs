@@ -26,11 +26,56 @@ function top(file, type) {
   return [...rows].map(([, value, name]) => [name, Number(value)]);
 }
 
+/** Starts a program that is ended with the test. */
+function start(context, command, ...rest) {
+  const child = spawn(command, rest, { stdio: ["ignore", "pipe", "ignore"] });
+  context.after(() => child.kill("SIGKILL"));
+  return child;
+}
+
+async function freeLoopbackAddress() {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const address = `127.0.0.1:${probe.address().port}`;
+  await once(probe.close(), "close");
+  return address;
+}
+
+/** The slices in the tree that DevTools builds, by track. It fails if the tree lacks any. */
+async function shownSlices(file) {
+  const { data } = (await analyzeTrace(file)).parsedTrace;
+  const threads = [...data.Renderer.processes.values()].flatMap((one) => [...one.threads.values()]);
+  const flatten = ({ entry, depth, children }) => [{ name: entry.name, depth }, ...children.flatMap(flatten)];
+  const tracks = threads.map(({ name, tree }) => [name, [...(tree?.roots ?? [])].flatMap(flatten)]);
+  const written = JSON.parse(readFileSync(file)).traceEvents.filter(({ ph }) => ph === "X");
+  assert.equal(tracks.flatMap(([, slices]) => slices).length, written.length);
+  return new Map(tracks);
+}
+
 test("promtool accepts the metrics, which are the run's", () => {
   const input = readFileSync("run.prom", "utf8");
   execFileSync("promtool", ["check", "metrics"], { input });
-  assert.ok(input.includes(`gc_allocated_bytes_total{space="young"} ${allocated}\n`));
-  assert.ok(input.includes(`gc_pause_seconds_count ${pauses}\n`));
+  assert.ok(input.includes(`gc_allocated_bytes_total{program="run",space="young"} ${allocated}\n`));
+  assert.ok(input.includes(`gc_pause_seconds_count{program="run"} ${pauses}\n`));
+});
+
+test("a node exporter serves the files of two programs", async (context) => {
+  const address = await freeLoopbackAddress();
+  const flags = ["--collector.disable-defaults", "--collector.textfile", "--collector.textfile.directory=."];
+  start(context, "prometheus-node-exporter", ...flags, `--web.listen-address=${address}`);
+  let text;
+  for (let tries = 0; !text; tries++) {
+    assert.ok(tries < 300, "the node exporter did not answer");
+    text = await fetch(`http://${address}/metrics`).then((response) => response.text(), () => sleep(100));
+  }
+  assert.match(text, /^node_textfile_scrape_error 0$/m);
+  const samples = (all) => all.split("\n").filter((line) => line.startsWith("gc_"));
+  for (const [program, count] of [["run", pauses], ["steps", 1]]) {
+    const served = samples(text).filter((line) => line.includes(`program="${program}"`));
+    assert.equal(served.length, samples(readFileSync(`${program}.prom`, "utf8")).length);
+    assert.ok(served.some((line) => line.startsWith("gc_pause_seconds_count{") && line.endsWith(` ${count}`)));
+  }
+  assert.match(text, /^gc_heap_in_pause\{heap="main",program="steps",tracer="1",zone="test"\} 0$/m);
 });
 
 test("pprof ranks native call sites, and finds the leak", () => {
@@ -59,11 +104,16 @@ test("pprof reads a runtime's own stacks", () => {
 });
 
 test("DevTools shows a track for the pauses and for each worker", async () => {
-  const { data } = (await analyzeTrace("run.json")).parsedTrace;
-  const threads = [...data.Renderer.processes.values()].flatMap((one) => [...one.threads.values()]);
-  const spans = (track) => threads.find(({ name }) => name === track).entries.map(({ name }) => name);
+  const tracks = await shownSlices("run.json");
+  const spans = (track) => tracks.get(track).map(({ name }) => name);
   assert.equal(spans("pauses").filter((name) => name.endsWith(" collection")).length, pauses);
   assert.ok(["worker 0", "worker 1"].every((track) => spans(track).includes("scavenge")));
+});
+
+test("DevTools shows laps and a batch of steps side by side", async () => {
+  const tracks = await shownSlices("steps.json");
+  const atTop = (track) => tracks.get(track).filter(({ depth }) => depth === 0).length;
+  assert.deepEqual([atTop("sweeper"), atTop("marker")], [1000, 100]);
 });
 
 test("the report agrees with the run, and Chromium draws its page", () => {
@@ -78,20 +128,12 @@ test("the report agrees with the run, and Chromium draws its page", () => {
 });
 
 test("the manual's queries give what the scraped program knows", async (context) => {
-  const start = (command, ...rest) => {
-    const child = spawn(command, rest, { stdio: ["ignore", "pipe", "ignore"] });
-    context.after(() => child.kill("SIGKILL"));
-    return child;
-  };
-  const [line] = await once(start(process.env.SERVER, "0", "60").stdout, "data");
+  const [line] = await once(start(context, process.env.SERVER, "0", "60").stdout, "data");
   const target = line.toString().match(/127\.0\.0\.1:\d+/)[0];
   const job = { job_name: "example", scrape_interval: "250ms", static_configs: [{ targets: [target] }] };
   writeFileSync("prometheus.yml", JSON.stringify({ scrape_configs: [job] }));
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const address = `127.0.0.1:${probe.address().port}`;
-  await once(probe.close(), "close");
-  start("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", `--web.listen-address=${address}`);
+  const address = await freeLoopbackAddress();
+  start(context, "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", `--web.listen-address=${address}`);
 
   const query = async (text) => {
     const response = await fetch(`http://${address}/api/v1/query?query=${encodeURIComponent(text)}`);

@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
 
     // A manual clock makes each pause exactly as long as it says.
     let clock = ManualClock::new();
-    let mut tracer = Tracer::builder().clock(clock.clone()).build();
+    let mut tracer = Tracer::builder().name("simulated").clock(clock.clone()).build();
     let monitor = Monitor::builder().start()?;
     monitor.watch(&mut tracer);
 

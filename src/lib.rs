@@ -50,5 +50,5 @@ pub mod manual;
 #[cfg(gc_tracer_models)]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::lockfree::{AddressMap, Journal};
+    pub use crate::lockfree::{AddressMap, Journal, Mailbox};
 }

@@ -208,4 +208,46 @@ fn pauses_neither_wait_for_nor_tear_a_frozen_thread() {
             trial.collect();
         }
     }
+    #[cfg(feature = "monitor")]
+    a_frozen_collector_holds_up_no_other_heap_of_its_monitor();
+}
+
+/// The heaps share one queue, and the monitor must get past a record that is half written.
+#[cfg(feature = "monitor")]
+fn a_frozen_collector_holds_up_no_other_heap_of_its_monitor() {
+    let (mut ours, mut theirs) = (Tracer::new(), Tracer::new());
+    let (id, (sender, received)) = (ours.id(), std::sync::mpsc::sync_channel(1));
+    let monitor = monitor::Monitor::builder()
+        .period(Duration::from_millis(1))
+        .on_collection(move |record| {
+            if record.tracer_id == id {
+                sender.send(record.sequence).unwrap();
+            }
+        })
+        .start()
+        .unwrap();
+    monitor.watch(&mut ours);
+    monitor.watch(&mut theirs);
+    let collect = |tracer: &mut Tracer| {
+        tracer.begin_pause();
+        tracer.end_pause(Outcome::young()).unwrap().sequence
+    };
+    // Like the threads above, this one is left frozen.
+    thread::spawn(move || {
+        freezing(|| {
+            loop {
+                collect(&mut theirs);
+            }
+        })
+    });
+    wait(FROZEN);
+    for _ in 0..2000 {
+        post(THAW);
+        wait(FROZEN);
+        let lost = monitor.status().sums.lost_records;
+        let sequence = collect(&mut ours);
+        if monitor.status().sums.lost_records == lost {
+            assert_eq!(received.recv(), Ok(sequence));
+        }
+    }
 }

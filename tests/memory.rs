@@ -38,6 +38,10 @@ fn recording_draining_pausing_and_reading_allocate_nothing() {
     let mut rig = Rig::with(|builder| builder.timeline(4));
     #[cfg(feature = "subscribe")]
     let _one_full_and_one_gone = (rig.tracer.subscribe(4), drop(rig.tracer.subscribe(4)));
+    #[cfg(feature = "monitor")]
+    let monitor = monitor::Monitor::builder().on_collection(|_| {}).start().unwrap();
+    #[cfg(feature = "monitor")]
+    monitor.watch(&mut rig.tracer);
     let mut reader = rig.tracer.reader();
     assert_eq!(allocations_in(|| assert_eq!(local::with(|_| ()), None)), 0);
     local::register(rig.tracer.recorder());

@@ -5,6 +5,7 @@ extern crate modelled_gc_tracer as gc_tracer;
 
 #[path = "../../examples/loom-handshake/src/lib.rs"]
 mod handshake;
+mod mailbox;
 mod phases;
 mod readers;
 mod registration;

@@ -91,8 +91,8 @@ impl TracerBuilder {
         self
     }
 
-    /// Turns the flight recorder on. It keeps the latest `events` steps of each thread, at 32 bytes
-    /// each, and as many pauses, at 168. The number is kept within 1 to 1,048,576.
+    /// Turns the flight recorder on. It keeps the latest `events` steps of each thread, at 80 bytes
+    /// each, and as many pauses, at 352. The number is kept within 1 to 1,048,576.
     ///
     /// [`Recorder::step`](crate::Recorder::step) then reads the clock too.
     #[cfg(feature = "timeline")]

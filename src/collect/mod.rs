@@ -17,6 +17,8 @@ pub use builder::{PhaseError, TracerBuilder};
 pub use outcome::Outcome;
 pub use reader::{Activity, PausePercentiles, Reader, Snapshot};
 pub use shared_tracer::SharedTracer;
+#[cfg(feature = "monitor")]
+pub(crate) use subscriber::Inbox;
 #[cfg(feature = "subscribe")]
 pub use subscriber::Subscriber;
 pub use totals::Totals;

@@ -5,13 +5,14 @@ use super::outcome::{Outcome, Progress};
 use super::pauses::Pause;
 use super::reader::Publisher;
 use crate::lockfree::sync::Arc;
-use crate::record::Shared;
 use crate::record::flight::PauseEvent;
+use crate::record::{Shared, Ticks};
 use crate::values::{Collection, HeapSize, Kind, NameWords, Nanos};
 use std::time::SystemTime;
 
 pub(super) struct Outlets {
     pub shared: Arc<Shared>,
+    /// `None` until somebody asks for a reader.
     pub publisher: Option<Publisher>,
     #[cfg(feature = "subscribe")]
     pub subscribers: super::subscriber::Subscribers,
@@ -27,9 +28,18 @@ impl Outlets {
         }
     }
 
+    /// Follows each drain, at which the clock read `now` and the tracer's time was `elapsed`.
+    pub(super) fn drained(&self, now: Ticks, elapsed: Nanos) {
+        if let Some(flight) = &self.shared.flight {
+            flight.align_clock(&self.shared, now, elapsed);
+        }
+    }
+
+    /// `heap` holds the sizes before and after the pause.
     fn add_to_flight(&self, pause: Pause, title: &str, reason: &str, heap: [HeapSize; 2]) {
         let Some(flight) = &self.shared.flight else { return };
-        flight.pauses.push(&PauseEvent {
+        flight.pauses.push(flight, |number| PauseEvent {
+            number,
             start: pause.start,
             length: pause.length,
             time_to_safepoint: pause.time_to_safepoint.unwrap_or_default(),
@@ -37,6 +47,7 @@ impl Outlets {
             title: NameWords::new(title),
             reason: NameWords::new(reason),
         });
+        flight.hold_if_slow(pause.length);
     }
 }
 
@@ -50,6 +61,7 @@ impl Outlet for Outlets {
             return self.add_to_flight(pause, "abandoned pause", "", [HeapSize::new(); 2]);
         };
         let title = match (outcome.kind, outcome.progress) {
+            (Kind::Young, Progress::MorePauses) => "pause in a young collection",
             (Kind::Young, _) => "young collection",
             (Kind::Full, Progress::MorePauses) => "pause in a full cycle",
             (Kind::Full, _) => "full collection",
@@ -63,6 +75,7 @@ impl Outlet for Outlets {
     }
 
     fn collection_finished(&mut self, record: &Collection) {
+        // The size after a sweep has no pause to go with, so it gets an event of no length.
         if record.end > record.last_pause_end {
             let swept =
                 Pause { start: record.end.into(), length: Nanos::ZERO, time_to_safepoint: None };

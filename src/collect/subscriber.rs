@@ -6,35 +6,95 @@ use std::fmt;
 
 const LONGEST_QUEUE: usize = 1 << 16;
 
+/// The queue from one tracer to one subscriber.
 struct Queue {
     /// Has one slot more than it uses. A push onto a slot whose pop is frozen halfway would spin,
     /// and with one consumer and a spare slot, no push gets there.
     records: ArrayQueue<Collection>,
-    /// Relaxed: a plain count.
+    /// The records that found it full. Relaxed: a plain count.
     lost: AtomicU64,
 }
 
 /// The collector's ends of the queues.
 #[derive(Default)]
-pub(super) struct Subscribers(Vec<Arc<Queue>>);
+pub(crate) struct Subscribers {
+    queues: Vec<Arc<Queue>>,
+    #[cfg(feature = "monitor")]
+    inboxes: Vec<Arc<Inbox>>,
+}
 
 impl Subscribers {
     pub(super) fn add(&mut self, capacity: usize) -> Subscriber {
-        // Here, because a pause must not free memory.
-        self.0.retain(|queue| Arc::strong_count(queue) > 1);
+        // Queues whose subscribers are gone are freed here, because a pause must not free memory.
+        self.queues.retain(|queue| Arc::strong_count(queue) > 1);
         let records = ArrayQueue::new(capacity.clamp(1, LONGEST_QUEUE) + 1);
         let queue = Arc::new(Queue { records, lost: AtomicU64::new(0) });
-        self.0.push(Arc::clone(&queue));
+        self.queues.push(Arc::clone(&queue));
         Subscriber(queue)
     }
 
+    /// Sends every later record to a monitor too.
+    #[cfg(feature = "monitor")]
+    pub(crate) fn add_inbox(&mut self, inbox: &Arc<Inbox>) {
+        self.inboxes.retain(|inbox| inbox.is_open());
+        self.inboxes.push(Arc::clone(inbox));
+    }
+
     pub(super) fn send(&self, record: &Collection) {
-        for queue in &self.0 {
+        #[cfg(feature = "monitor")]
+        self.inboxes.iter().for_each(|inbox| inbox.send(record));
+        for queue in &self.queues {
             let has_room = queue.records.len() + 1 < queue.records.capacity();
             if !has_room || queue.records.push(record.clone()).is_err() {
                 queue.lost.fetch_add(1, Relaxed);
             }
         }
+    }
+}
+
+/// The one queue through which all of a monitor's heaps send it their records, so that its
+/// backlog is bounded however many heaps come and go.
+#[cfg(feature = "monitor")]
+pub(crate) struct Inbox {
+    records: crate::lockfree::Mailbox<Collection>,
+    /// The records that found it full, or that the monitor could not pass on. Relaxed: a count.
+    lost: AtomicU64,
+    /// 1 until the monitor stops. Relaxed: a record that slips in after that is merely not read.
+    is_open: AtomicU64,
+}
+
+#[cfg(feature = "monitor")]
+impl Inbox {
+    pub(crate) fn new(capacity: usize) -> Self {
+        let records = crate::lockfree::Mailbox::new(capacity);
+        Self { records, lost: AtomicU64::new(0), is_open: AtomicU64::new(1) }
+    }
+
+    fn send(&self, record: &Collection) {
+        if self.is_open() && !self.records.send(|| record.clone()) {
+            self.count_lost(1);
+        }
+    }
+
+    /// The records that are waiting now. Each heap's come in the order in which they finished.
+    pub(crate) fn receive(&self) -> impl Iterator<Item = Collection> + '_ {
+        self.records.receive()
+    }
+
+    pub(crate) fn count_lost(&self, records: u64) {
+        self.lost.fetch_add(records, Relaxed);
+    }
+
+    pub(crate) fn lost(&self) -> u64 {
+        self.lost.load(Relaxed)
+    }
+
+    pub(crate) fn close(&self) {
+        self.is_open.store(0, Relaxed);
+    }
+
+    fn is_open(&self) -> bool {
+        self.is_open.load(Relaxed) != 0
     }
 }
 
@@ -63,13 +123,6 @@ impl Subscriber {
     /// How many records found the queue full.
     pub fn lost(&self) -> u64 {
         self.0.lost.load(Relaxed)
-    }
-
-    /// [`lost`](Self::lost), for another thread than the one that receives.
-    #[cfg(feature = "monitor")]
-    pub(crate) fn loss_counter(&self) -> impl Fn() -> u64 + Send + use<> {
-        let queue = Arc::clone(&self.0);
-        move || queue.lost.load(Relaxed)
     }
 }
 

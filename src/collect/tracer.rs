@@ -81,6 +81,11 @@ impl Tracer {
         self.outlets.subscribers.add(capacity)
     }
 
+    #[cfg(feature = "monitor")]
+    pub(crate) fn subscribers(&mut self) -> &mut super::subscriber::Subscribers {
+        &mut self.outlets.subscribers
+    }
+
     /// Drains the buffers between collections, to bring the totals and rates up to date.
     ///
     /// Within 1 ms of the previous sample, or inside a pause, the rates wait for a later one.
@@ -210,6 +215,7 @@ impl Tracer {
         ledger.anomaly(Anomaly::ClockReversal, elapsed.is_none().into());
         let allocated = shared.drain(ledger);
         ledger.advance(elapsed.unwrap_or(Nanos::ZERO), allocated);
+        self.outlets.drained(now, ledger.lifetime.elapsed);
     }
 
     fn publish(&mut self) {

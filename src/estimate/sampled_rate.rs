@@ -6,7 +6,9 @@ use crate::values::{Allocated, Nanos, Rate};
 /// Each sample closes an interval, so the rate is over the latest ten samples.
 pub(crate) struct SampledRate {
     history: AllocationHistory,
+    /// The wrapping totals at the latest sample.
     allocated: Allocated,
+    /// The time outside pauses at the latest sample.
     mutator_time: Nanos,
 }
 
@@ -20,7 +22,8 @@ impl SampledRate {
         }
     }
 
-    /// Takes the wrapping totals, and the time outside pauses since `new`.
+    /// Takes the wrapping totals, and the time outside pauses since `new`. A sample that comes too
+    /// soon after the last is not taken, and its bytes and time go to the next.
     pub(crate) fn sample(&mut self, allocated: Allocated, mutator_time: Nanos) -> Option<Rate> {
         let mutator = mutator_time - self.mutator_time;
         if mutator >= SHORTEST_SAMPLE {

@@ -8,6 +8,8 @@
 mod address_map;
 mod counter;
 mod journal;
+#[cfg(any(feature = "monitor", gc_tracer_models))]
+mod mailbox;
 mod once_box;
 mod registry;
 mod sequence;
@@ -19,6 +21,8 @@ pub(crate) mod sync;
 pub use address_map::AddressMap;
 pub(crate) use counter::{Counter, Cursor};
 pub use journal::Journal;
+#[cfg(any(feature = "monitor", gc_tracer_models))]
+pub use mailbox::Mailbox;
 #[cfg(feature = "profile")]
 pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry};

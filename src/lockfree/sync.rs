@@ -35,6 +35,20 @@ mod imp {
     pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
     pub(crate) use std::{mem::ManuallyDrop as LocalSlot, thread_local as const_thread_local};
 
+    /// The standard cell, with the signature of loom's.
+    #[cfg(feature = "monitor")]
+    pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+    #[cfg(feature = "monitor")]
+    impl<T> UnsafeCell<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(value.into())
+        }
+        pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+            access(self.0.get())
+        }
+    }
+
     /// A Relaxed load by the only thread that stores to `atomic`.
     #[inline]
     pub(crate) fn load_own(atomic: &AtomicU64) -> u64 {
@@ -51,6 +65,7 @@ mod imp {
 #[cfg(gc_tracer_loom)]
 mod imp {
     use bytemuck::{CheckedBitPattern, NoUninit};
+    pub(crate) use loom::cell::UnsafeCell;
     pub(crate) use loom::sync::Arc;
     pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU64, fence};
     use loom::sync::atomic::{AtomicU8, Ordering};

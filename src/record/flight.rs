@@ -1,38 +1,129 @@
-//! The flight recorder's memory: the latest events, each in a journal with one writer.
-#![cfg_attr(not(feature = "timeline"), allow(dead_code))]
+//! The flight recorder's memory: the latest steps of each thread, and the latest pauses.
+//!
+//! A busy thread overwrites its steps within milliseconds, long before the monitor could save
+//! those of a slow pause. So every list of events has two *banks*, of which one is being written.
+//! The end of a slow pause switches all writers to the other, with a single store. That *holds*
+//! the first bank as it is, until the monitor has saved it and releases it.
+#![cfg_attr(not(all(feature = "timeline", feature = "monitor")), allow(dead_code))]
 
+use super::{Shared, Ticks};
 use crate::lockfree::Journal;
+use crate::lockfree::sync::{Relaxed, unmodelled::AtomicU64};
 use crate::values::{NameWords, Nanos};
 use bytemuck::{Pod, Zeroable};
 
-/// How many of a buffer's owners keep their names.
+/// How many of a buffer's successive owners keep their names.
 const NAMES: usize = 8;
 
+/// An entry of [`Events`].
+pub(crate) trait Event: Pod {
+    /// Its place among the events of both banks, counted from 1.
+    fn number(&self) -> u64;
+}
+
+/// The latest events of one writer, in two banks.
+pub(crate) struct Events<T>([Journal<T>; 2]);
+
+impl<T: Event> Events<T> {
+    fn new(keep: usize) -> Self {
+        Self([Journal::new(keep), Journal::new(keep)])
+    }
+
+    /// Appends the event that `make` builds around its number. Only the writer may call this.
+    pub(crate) fn push(&self, flight: &Flight, make: impl FnOnce(u64) -> T) {
+        let number = self.0[0].written() + self.0[1].written() + 1;
+        self.0[(flight.switches.load(Relaxed) % 2) as usize].push(&make(number));
+    }
+
+    /// The latest events, oldest first, and the count of all that were ever recorded.
+    /// With `with_held`, also those that were the latest when a bank was held.
+    #[cfg(feature = "timeline")]
+    pub(crate) fn latest(&self, flight: &Flight, with_held: bool) -> (Vec<T>, u64) {
+        let banks = self.0.each_ref().map(|bank| bank.after(0));
+        let recorded = banks[0].1 + banks[1].1;
+        let held = flight.held_bank().filter(|_| with_held);
+        let last_held = held.and_then(|bank| banks[bank].0.last()).map(|(_, last)| last.number());
+        let leads_up_to = |last: u64, event: &T| {
+            last.checked_sub(event.number()).is_some_and(|age| age < flight.events_per_track as u64)
+        };
+        let mut events: Vec<_> =
+            banks.into_iter().flat_map(|(events, _)| events).map(|(_, event)| event).collect();
+        events.retain(|event| {
+            leads_up_to(recorded, event) || last_held.is_some_and(|last| leads_up_to(last, event))
+        });
+        events.sort_by_key(T::number);
+        (events, recorded)
+    }
+
+    /// The events that are new since the last call with `seen`, which keeps a place in each bank.
+    #[cfg(feature = "timeline")]
+    pub(crate) fn unseen(&self, seen: &mut [u64; 2]) -> impl Iterator<Item = T> {
+        self.0.iter().zip(seen).flat_map(|(bank, seen)| {
+            let events;
+            (events, *seen) = bank.after(*seen);
+            events.into_iter().map(|(_, event)| event)
+        })
+    }
+}
+
+/// One step of one thread.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct StepEvent {
-    /// Since the tracer was built.
+    number: u64,
+    /// When it ended or the host reported it, in the tracer's time.
     pub end: Nanos,
     pub time: Nanos,
     pub bytes: u64,
-    pub slot: u32,
-    /// The low bits of the number of its thread's name.
+    /// Its phase's place in the tracer's table.
+    pub slot: u16,
+    /// 1 if the host timed it, so that it may have ended well before `end`.
+    pub is_host_timed: u16,
+    /// The low bits of the number of its thread's name in [`Track::names`].
     pub name: u32,
 }
 
-/// One buffer's events.
+impl Event for StepEvent {
+    fn number(&self) -> u64 {
+        self.number
+    }
+}
+
+/// One buffer's events. Only the buffer's owner writes them.
 pub(crate) struct Track {
-    pub steps: Journal<StepEvent>,
+    pub steps: Events<StepEvent>,
+    /// The names that its owners have had.
     pub names: Journal<NameWords>,
 }
 
 impl Track {
     pub(super) fn new(events: usize) -> Self {
-        Self { steps: Journal::new(events), names: Journal::new(NAMES) }
+        Self { steps: Events::new(events), names: Journal::new(NAMES) }
     }
 
     pub(super) fn rename(&self, name: &str) {
         self.names.push(&NameWords::new(name));
+    }
+
+    /// Adds a step that ended at `end`, or with `None`, one that the host timed and reports now.
+    pub(super) fn add_step(
+        &self,
+        shared: &Shared,
+        slot: usize,
+        time: Nanos,
+        bytes: u64,
+        end: Option<Ticks>,
+    ) {
+        let Some(flight) = &shared.flight else { return };
+        self.steps.push(flight, |number| StepEvent {
+            number,
+            end: flight.tracer_time(shared, end.unwrap_or_else(|| shared.timebase.now())),
+            time,
+            bytes,
+            slot: slot as u16,
+            is_host_timed: end.is_none().into(),
+            name: self.names.written() as u32,
+        });
     }
 }
 
@@ -40,6 +131,8 @@ impl Track {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct PauseEvent {
+    pub number: u64,
+    /// In the tracer's time.
     pub start: Nanos,
     pub length: Nanos,
     pub time_to_safepoint: Nanos,
@@ -54,14 +147,98 @@ impl PauseEvent {
     pub(crate) const UNKNOWN: u64 = u64::MAX;
 }
 
+impl Event for PauseEvent {
+    fn number(&self) -> u64 {
+        self.number
+    }
+}
+
 /// A tracer's part of the flight recorder.
+///
+/// Its atomics are Relaxed and have no partners. They only choose a bank or shift a time, and the
+/// journals keep each event whole whichever value a thread sees.
 pub(crate) struct Flight {
     pub events_per_track: usize,
-    pub pauses: Journal<PauseEvent>,
+    pub pauses: Events<PauseEvent>,
+    /// How often the collector has switched banks. Its lowest bit is the bank being written.
+    switches: AtomicU64,
+    /// The value of `switches` that the monitor has dealt with. While it lags, a bank is held.
+    released: AtomicU64,
+    /// The nanoseconds that a pause must exceed to hold a bank.
+    slow_pause_nanos: AtomicU64,
+    /// The tracer's time at its last drain, in nanoseconds.
+    drained_at: AtomicU64,
+    /// How far the tracer's time is ahead of its clock, in wrapping nanoseconds. That time is a
+    /// sum of rounded differences which skips any step back, so the two drift apart.
+    clock_offset: AtomicU64,
 }
 
 impl Flight {
     pub(crate) fn new(events_per_track: usize) -> Self {
-        Self { events_per_track, pauses: Journal::new(events_per_track) }
+        Self {
+            events_per_track,
+            pauses: Events::new(events_per_track),
+            switches: AtomicU64::new(0),
+            released: AtomicU64::new(0),
+            slow_pause_nanos: AtomicU64::new(u64::MAX),
+            drained_at: AtomicU64::new(0),
+            clock_offset: AtomicU64::new(0),
+        }
+    }
+
+    /// Notes that the clock read `now` at the tracer's time `elapsed`, which keeps later steps
+    /// beside their pauses. Only the collector may call this.
+    pub(crate) fn align_clock(&self, shared: &Shared, now: Ticks, elapsed: Nanos) {
+        self.clock_offset.store(elapsed.0.wrapping_sub(wrapping_age(shared, now)), Relaxed);
+        self.drained_at.store(elapsed.0, Relaxed);
+    }
+
+    /// Converts a reading of the clock to the time in which pauses are given.
+    fn tracer_time(&self, shared: &Shared, reading: Ticks) -> Nanos {
+        let (drained_at, offset) = (self.drained_at.load(Relaxed), self.clock_offset.load(Relaxed));
+        let convert = |reading| wrapping_age(shared, reading).wrapping_add(offset);
+        let is_before_drain = |time: u64| time.wrapping_sub(drained_at).cast_signed() < 0;
+        let time = convert(reading);
+        // A step may end just before a drain. But if even a fresh reading lies before it, the
+        // clock has gone back, and the tracer's time stands still until the next drain.
+        let went_back = is_before_drain(time) && is_before_drain(convert(shared.timebase.now()));
+        Nanos(if went_back { drained_at } else { time })
+    }
+
+    /// Holds the bank that has a pause's events, if the pause was slow and no bank is held yet.
+    /// Only the collector may call this.
+    pub(crate) fn hold_if_slow(&self, pause: Nanos) {
+        if pause.0 > self.slow_pause_nanos.load(Relaxed) && self.held_bank().is_none() {
+            self.switches.store(self.switches() + 1, Relaxed);
+        }
+    }
+
+    /// From now on, a pause longer than `threshold` holds a bank.
+    pub(crate) fn hold_pauses_over(&self, threshold: Nanos) {
+        self.slow_pause_nanos.fetch_min(threshold.0, Relaxed);
+        self.release(self.switches());
+    }
+
+    pub(crate) fn switches(&self) -> u64 {
+        self.switches.load(Relaxed)
+    }
+
+    /// Releases the bank that was held when [`switches`](Self::switches) gave this count.
+    pub(crate) fn release(&self, switches: u64) {
+        self.released.fetch_max(switches, Relaxed);
+    }
+
+    fn held_bank(&self) -> Option<usize> {
+        let switches = self.switches();
+        (switches > self.released.load(Relaxed)).then(|| ((switches - 1) % 2) as usize)
+    }
+}
+
+/// The nanoseconds from the tracer's creation to `reading`, wrapped around if that is negative.
+fn wrapping_age(shared: &Shared, reading: Ticks) -> u64 {
+    let Shared { timebase, created, .. } = shared;
+    match timebase.between(*created, reading) {
+        Some(age) => age.0,
+        None => timebase.between(reading, *created).unwrap_or_default().0.wrapping_neg(),
     }
 }

@@ -1,7 +1,7 @@
 //! A thread's handle for recording, and the handle that makes them.
 
 use super::buffer::{Buffer, Role};
-use super::flight::{StepEvent, Track};
+use super::flight::Track;
 use super::nesting::{Nesting, Start};
 use super::{Shared, Ticks, Timer};
 use crate::lockfree::sync::{Arc, CachePadded};
@@ -226,10 +226,7 @@ fn add_to_track(
 ) {
     // Another tracer's phase has no name here.
     let Some(track) = buffer.track().filter(|_| slot < shared.phases.slots.len()) else { return };
-    let timebase = &shared.timebase;
-    let end = timebase.between(shared.created, end.unwrap_or_else(|| timebase.now()));
-    let (slot, name) = (slot as u32, track.names.written() as u32);
-    track.steps.push(&StepEvent { end: end.unwrap_or_default(), time, bytes, slot, name });
+    track.add_step(shared, slot, time, bytes, end);
 }
 
 impl fmt::Debug for Recorder {

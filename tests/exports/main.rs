@@ -3,8 +3,24 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(target_os = "linux")]
+mod guest;
+mod labels;
+mod log_file;
 mod metrics;
 mod monitor;
+#[cfg(target_os = "linux")]
+mod process;
 mod timeline;
 
 const HOSTILE: &str = "naïve \"quoted\"\n\\line";
+
+/// Waits for something that a monitor's thread should soon bring about.
+#[track_caller]
+fn wait_until(is_done: impl Fn() -> bool) {
+    let began = std::time::Instant::now();
+    while !is_done() {
+        assert!(began.elapsed().as_secs() < 60, "it never happened");
+        std::thread::sleep(common::ms(1));
+    }
+}

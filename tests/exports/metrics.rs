@@ -4,7 +4,7 @@ use gc_tracer::*;
 use std::collections::BTreeMap;
 use std::sync::mpsc;
 
-fn series(text: &str) -> BTreeMap<String, f64> {
+pub fn series(text: &str) -> BTreeMap<String, f64> {
     let samples = text.lines().filter(|line| !line.starts_with('#'));
     let split = samples.map(|line| line.rsplit_once(' ').unwrap());
     split.map(|(name, value)| (name.to_owned(), value.parse().unwrap())).collect()
@@ -80,7 +80,8 @@ fn a_file_that_cannot_be_written_is_a_clear_error_and_the_monitor_goes_on() {
     rig.collect(1, Outcome::full());
     std::fs::create_dir(&folder).unwrap();
     drop(monitor);
-    assert_eq!(series(&std::fs::read_to_string(&path).unwrap())["gc_pause_seconds_count"], 1.0);
+    let found = series(&std::fs::read_to_string(&path).unwrap());
+    assert_eq!(found["gc_pause_seconds_count{program=\"gc\"}"], 1.0);
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
 }
 
@@ -93,4 +94,54 @@ fn a_full_disk_is_a_clear_error() {
     std::os::unix::fs::symlink("/dev/full", &path).unwrap();
     let error = Monitor::builder().metrics_file(path).start().unwrap_err();
     assert_eq!(error.kind(), std::io::ErrorKind::StorageFull);
+}
+
+#[test]
+fn two_programs_files_have_no_series_in_common() {
+    let folder = tempfile::tempdir().unwrap();
+    let [one, other] = ["shop.prom", "mail.prom"].map(|name| {
+        let path = folder.path().join(name);
+        Monitor::builder().metrics_file(&path).start().unwrap().stop().unwrap();
+        series(&std::fs::read_to_string(path).unwrap())
+    });
+    assert!(!one.is_empty() && one.keys().all(|name| !other.contains_key(name)));
+}
+
+#[test]
+fn a_registry_notices_real_clashes_and_no_others() {
+    use prometheus::core::{Collector, Desc};
+    struct Undescribed;
+    impl Collector for Undescribed {
+        fn desc(&self) -> Vec<&Desc> {
+            Vec::new()
+        }
+        fn collect(&self) -> Vec<prometheus::proto::MetricFamily> {
+            Vec::new()
+        }
+    }
+    let (monitor, registry) = (Monitor::builder().start().unwrap(), prometheus::Registry::new());
+    registry.register(Box::new(Undescribed)).unwrap();
+    registry.register(Box::new(monitor.metrics())).unwrap();
+    let clash = prometheus::Gauge::new("gc_heap_object_bytes", "Another library's.").unwrap();
+    assert!(registry.register(Box::new(clash)).is_err());
+}
+
+#[test]
+fn a_gauge_keeps_its_value_through_collections_that_give_none() {
+    let (monitor, mut rig) = (Monitor::builder().start().unwrap(), Rig::new());
+    monitor.watch(&mut rig.tracer);
+    rig.mark(1000, 500);
+    rig.collect(1, Outcome::full().after(HeapSize::new().objects(77).committed(99)));
+    rig.collect(1, Outcome::young().young_bytes_before(100).promoted_bytes(25));
+    let id = rig.tracer.id();
+    let gauges = || {
+        let found = series(&monitor.metrics().text());
+        ["object_bytes", "committed_bytes", "marking_bytes_per_second", "survival_ratio"]
+            .map(|name| found.get(&format!("gc_heap_{name}{{tracer=\"{id}\"}}")).copied())
+    };
+    for _ in 0..30 {
+        assert_eq!(gauges(), [77.0, 99.0, 2000.0, 0.25].map(Some));
+        rig.collect(1, Outcome::young());
+        rig.collect(1, Outcome::full());
+    }
 }

@@ -62,21 +62,52 @@ fn sums_keep_dropped_heaps_and_everything_is_flushed_at_the_end() {
 }
 
 #[test]
-fn records_that_a_frozen_monitor_loses_are_counted_and_still_in_the_sums() {
-    let (sender, received) = mpsc::sync_channel(0);
-    let receive = move |record: &Collection| sender.send(record.sequence).unwrap_or_default();
-    let monitor = Monitor::builder().on_collection(receive).start().unwrap();
+fn the_rate_is_right_during_and_after_a_long_pause() {
+    let (sender, rates) = mpsc::sync_channel(0);
+    let export = move |status: &gc_tracer::monitor::Status| {
+        // The second send holds the monitor still while the test moves the clock.
+        let rate = status.heaps.first().and_then(|heap| per_ms(heap.allocation_rate));
+        (0..2).for_each(|_| sender.send(rate).unwrap_or_default());
+    };
+    let monitor = Monitor::builder().period(ms(1)).on_period(export).start().unwrap();
+    let (rates, mut rig) = (rates, Rig::new());
+    rates.recv().unwrap();
+    let rate = || rates.iter().nth(1).unwrap();
+    // The part of a pause from before the watch must not be taken off later time.
+    rig.tracer.begin_pause();
+    rig.wait(500);
+    monitor.watch(&mut rig.tracer);
+    rig.tracer.end_pause(Outcome::full());
+    assert_eq!(rate(), None);
+    for _ in 0..2 {
+        for _ in 0..30 {
+            rig.run(10_000_000, 100);
+            assert_eq!(rate(), Some(100_000.0));
+        }
+        rig.tracer.begin_pause();
+        for _ in 0..20 {
+            rig.wait(100);
+            assert_eq!(rate(), Some(100_000.0));
+        }
+        rig.tracer.end_pause(Outcome::full());
+    }
+}
+
+#[test]
+fn a_slow_callback_does_not_hold_up_the_stop_and_what_it_misses_is_counted() {
+    let ((records, received), (losses, exported)) = (mpsc::channel(), mpsc::channel());
+    let monitor = Monitor::builder()
+        .on_collection(move |_| records.send(()).map(|()| std::thread::sleep(ms(50))).unwrap())
+        .on_period(move |status| losses.send(status.sums.lost_records).unwrap())
+        .start()
+        .unwrap();
     let mut rig = Rig::new();
     monitor.watch(&mut rig.tracer);
-    (0..1000).for_each(|_| drop(rig.collect(1, Outcome::young())));
-    let sums = monitor.status().sums;
-    let delivered = std::thread::spawn(move || received.iter().count() as u64);
+    (0..5000).for_each(|_| drop(rig.collect(1, Outcome::young())));
     drop(monitor);
-    assert!(sums.lost_records >= 1000 - 129);
-    assert_eq!(
-        (sums.young_collections, delivered.join().unwrap() + sums.lost_records),
-        (1000, 1000)
-    );
+    let lost = exported.iter().last().unwrap();
+    assert!(lost > 0);
+    assert_eq!(received.iter().count() as u64 + lost, 5000);
 }
 
 #[test]

@@ -1,77 +1,145 @@
 //! A monitor's settings.
 
-use super::heaps::Heaps;
-use super::thread::Jobs;
-use super::{Monitor, Status};
+use super::errors::{self, Errors};
+use super::heaps::WatchedHeaps;
+use super::host::{self, ForkSafeMutex};
+use super::log_file::LogFile;
+use super::looks::{Job, Looks};
+use super::records::{BACKLOG, Delivery};
+use super::{Monitor, Status, Threads};
 use crate::Collection;
-use crate::lockfree::sync::{Arc, Mutex};
-use std::sync::mpsc;
+use crate::collect::Inbox;
+use crate::lockfree::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{fmt, io, thread};
+use std::{fmt, io};
 
-/// Builds a [`Monitor`]. Callbacks run on its thread, and add to any given before.
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+
+pub(super) type Callback<T> = Box<dyn FnMut(&T) + Send>;
+
+/// Builds a [`Monitor`].
+///
+/// Callbacks run on the monitor's threads. One that panics is reported to
+/// [`on_error`](Self::on_error), and is called again the next time. A relative path is resolved
+/// once, at the start.
 #[must_use]
 pub struct MonitorBuilder {
-    pub(super) jobs: Jobs,
+    period: Duration,
+    on_period: Vec<Callback<Status>>,
+    on_collection: Vec<Callback<Collection>>,
+    on_error: Callback<io::Error>,
+    log_files: Vec<PathBuf>,
+    #[cfg(feature = "prometheus")]
+    pub(super) metrics: super::metrics::MetricsSettings,
+    #[cfg(feature = "timeline")]
+    pub(super) slow_pauses: Option<super::slow_pauses::SlowPauseSettings>,
 }
 
 impl MonitorBuilder {
     pub(super) fn new() -> Self {
-        let builder = Self { jobs: Jobs::new() };
+        let builder = Self {
+            period: Duration::from_secs(10),
+            on_period: Vec::new(),
+            on_collection: Vec::new(),
+            on_error: Box::new(errors::print),
+            log_files: Vec::new(),
+            #[cfg(feature = "prometheus")]
+            metrics: Default::default(),
+            #[cfg(feature = "timeline")]
+            slow_pauses: None,
+        };
         #[cfg(feature = "tracing")]
         let builder = builder.on_collection(Collection::emit_event);
         builder
     }
 
     /// Sets how often to export: every 10 s by default, and at most every millisecond. The monitor
-    /// looks at its heaps every 100 ms, or every period if that is shorter.
+    /// reads its heaps' counters every 100 ms, or every period if that is shorter.
     pub fn period(mut self, period: Duration) -> Self {
-        self.jobs.period = period.max(Duration::from_millis(1));
+        self.period = period.max(Duration::from_millis(1));
         self
     }
 
-    /// Calls `export` each period, and once more when the monitor stops.
-    pub fn on_period(mut self, mut export: impl FnMut(&Status) + Send + 'static) -> Self {
-        self.jobs.on_period.push(Box::new(move |status| {
-            export(status);
-            Ok(())
-        }));
+    /// Also calls `export` each period, and once more when the monitor stops.
+    pub fn on_period(mut self, export: impl FnMut(&Status) + Send + 'static) -> Self {
+        self.on_period.push(Box::new(export));
         self
     }
 
-    /// Calls `receive` with each finished collection. Up to 128 per heap can wait between two
-    /// looks; more are counted in [`Sums::lost_records`](super::Sums::lost_records).
+    /// Also calls `receive` with each finished collection, on a thread that does no exports.
+    ///
+    /// Up to 8,192 records can wait, from all heaps together. More are counted in
+    /// [`Sums::lost_records`](super::Sums::lost_records), as are those that still wait 5 s after
+    /// the monitor was told to stop.
     pub fn on_collection(mut self, receive: impl FnMut(&Collection) + Send + 'static) -> Self {
-        self.jobs.on_collection.push(Box::new(receive));
+        self.on_collection.push(Box::new(receive));
         self
     }
 
-    /// Calls `report` when a file cannot be written, in place of printing to standard error.
-    /// The monitor goes on either way.
+    /// Appends each finished collection's [name=value line](Collection::name_value_line) to the
+    /// file at `path`, which is created if need be.
+    ///
+    /// The file can be rotated at any time, and several processes can share it. A line is written
+    /// whole, or else counted in [`Sums::lost_records`](super::Sums::lost_records).
+    pub fn log_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.log_files.push(path.into());
+        self
+    }
+
+    /// Calls `report` when a file cannot be written or a callback panics, in place of printing to
+    /// standard error. The monitor goes on either way.
     pub fn on_error(mut self, report: impl FnMut(&io::Error) + Send + 'static) -> Self {
-        self.jobs.on_error = Box::new(report);
+        self.on_error = Box::new(report);
         self
     }
 
-    /// Starts the monitor's thread.
+    /// Starts the monitor.
     ///
     /// # Errors
-    /// If a file or folder that was named cannot be written, or the thread cannot be started.
+    /// If a file or folder that was named cannot be written, a label is not valid, or a thread
+    /// cannot be started.
     pub fn start(self) -> io::Result<Monitor> {
-        let mut jobs = self.jobs;
-        let mut heaps = Heaps::new(!jobs.on_collection.is_empty());
-        let status = heaps.status();
-        jobs.at_start.drain(..).try_for_each(|mut check| check(&status))?;
-        let heaps = Arc::new(Mutex::new(heaps));
-        let (shared, (running, stopped)) = (Arc::clone(&heaps), mpsc::channel());
-        let builder = thread::Builder::new().name("gc-tracer monitor".to_owned());
-        let thread = builder.spawn(move || jobs.run(&shared, &stopped))?;
-        Ok(Monitor { heaps, thread: Some((running, thread)) })
+        let logs: Vec<_> =
+            self.log_files.iter().map(|path| LogFile::create(path)).collect::<io::Result<_>>()?;
+        let wants_records = !(logs.is_empty() && self.on_collection.is_empty());
+        let inbox = wants_records.then(|| Arc::new(Inbox::new(BACKLOG)));
+        let heaps = Arc::new(ForkSafeMutex::new(WatchedHeaps::new(inbox.clone())));
+
+        // The files come first, so that a slow callback does not make them stale.
+        let mut jobs: Vec<Box<dyn Job>> = Vec::new();
+        #[cfg(feature = "prometheus")]
+        let metrics = self.metrics.start(&heaps, &mut jobs)?;
+        #[cfg(feature = "timeline")]
+        if let Some(settings) = self.slow_pauses {
+            jobs.push(Box::new(settings.start(&heaps)?));
+        }
+        jobs.extend(self.on_period.into_iter().map(|export| Box::new(export) as Box<dyn Job>));
+
+        let errors = Arc::new(Errors::new(self.on_error));
+        let interval = self.period.min(LONGEST_BETWEEN_LOOKS);
+        let delivery = inbox.clone().map(|inbox| {
+            let (callbacks, errors) = (self.on_collection, Arc::clone(&errors));
+            let delivery = Delivery { inbox, logs, callbacks, errors, interval };
+            host::spawn("gc-tracer log", move |stop| delivery.run(stop))
+        });
+        let delivery = delivery.transpose()?;
+        let looks =
+            Looks { heaps: Arc::clone(&heaps), jobs, errors, period: self.period, interval };
+        let delivery_thread = delivery.as_ref().map(host::Worker::thread_id);
+        let looks = host::spawn("gc-tracer monitor", move |stop| looks.run(stop, delivery))?;
+        Ok(Monitor {
+            heaps,
+            inbox,
+            threads: Some(Threads { looks, delivery_thread }),
+            #[cfg(feature = "prometheus")]
+            metrics,
+        })
     }
 }
 
 impl fmt::Debug for MonitorBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MonitorBuilder").field("period", &self.jobs.period).finish_non_exhaustive()
+        f.debug_struct("MonitorBuilder").field("period", &self.period).finish_non_exhaustive()
     }
 }

@@ -1,28 +1,56 @@
 //! Files that a reader never sees half written.
 
+use super::errors::cannot_write;
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
 
-/// Replaces the file at `path` in one step, or leaves it as it was. An error names the path.
+/// As many symbolic links in a row as Linux follows.
+const MOST_LINKS: usize = 40;
+
+/// Replaces the file at the absolute `path` in one step, or leaves it as it was. A symbolic link
+/// stays, and its target is replaced. An error names the path.
 pub(super) fn replace(
     path: &Path,
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
-    // A link, a pipe or a device must stay what it is, so those are written through.
-    let written = if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-        File::create(path).and_then(|mut file| write(&mut file))
-    } else {
-        let mut draft = path.as_os_str().to_owned();
-        draft.push(format!(".{}.tmp", std::process::id()));
-        let written = File::create(&draft).and_then(|mut file| write(&mut file));
-        written
-            .and_then(|()| fs::rename(&draft, path))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
+    let replaced = || {
+        let old = fs::metadata(path).ok();
+        // A pipe or a device must stay what it is, so it is written through.
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return write(&mut File::create(path)?);
+        }
+        let target = follow_links(path)?;
+        let mut draft = draft_in(target.parent().unwrap_or(&target))?;
+        if let Some(old) = old {
+            // Whoever could read the old file can read the new one, as far as we may arrange it.
+            #[cfg(unix)]
+            let _ = std::os::unix::fs::fchown(&draft, None, Some(old.gid()));
+            let _ = draft.as_file().set_permissions(old.permissions());
+        }
+        write(draft.as_file_mut())?;
+        draft.persist(target).map(drop).map_err(io::Error::from)
     };
-    written.map_err(|error| cannot_write(path, &error))
+    replaced().map_err(|error| cannot_write(path, &error))
 }
 
-pub(super) fn cannot_write(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+/// A hidden file in `folder`, which is removed when it is dropped.
+pub(super) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    // tempfile's own files are private, but a node exporter usually runs as another user.
+    let create = |path: &Path| File::create_new(path);
+    tempfile::Builder::new().prefix(".gc-tracer-").suffix(".tmp").make_in(folder, create)
+}
+
+/// Where `path` leads. Unlike `canonicalize`, this allows a target that does not exist yet.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..=MOST_LINKS {
+        let Ok(target) = path.read_link() else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::other("too many levels of symbolic links"))
 }

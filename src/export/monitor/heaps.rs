@@ -1,32 +1,54 @@
-//! The monitor's own view of each heap: it has its own cursors, and never cuts.
+//! What the monitor knows of each heap.
+//!
+//! It reads the threads' counters without draining them, so it never disturbs the collector.
 
+use super::host::ForkSafeMutex;
+#[cfg(feature = "timeline")]
+use super::slow_pauses::{PauseWatch, SlowPauses};
 use super::{HeapStatus, Status, Sums};
 use crate::allocator::{self, RateMeter};
+use crate::collect::Inbox;
 use crate::estimate::SampledRate;
+use crate::lockfree::sync::Arc;
 use crate::record::Ticks;
 use crate::values::{Allocated, Nanos, Rate, TracerId};
-use crate::{Reader, Subscriber, Tracer};
+use crate::{Activity, Reader, Tracer};
 use std::collections::BTreeMap;
 use std::mem;
 
-/// Records that can wait between two looks, per heap, at about 2 KiB each.
-pub(super) const QUEUE_CAPACITY: usize = 128;
+/// So many heaps can always be added before `watch` checks for dropped ones.
+const HEAPS_BETWEEN_CHECKS: usize = 64;
 
-struct Heap {
-    reader: Reader,
-    lost_records: Box<dyn Fn() -> u64 + Send>,
-    /// The threads' wrapping totals when last read, and all that they have gained.
-    counters: Allocated,
-    allocated: Allocated,
-    last_look: Ticks,
-    watched: Nanos,
-    paused_before_watched: Nanos,
+/// Measures a heap's allocation rate over its time outside pauses.
+struct MutatorRate {
     meter: SampledRate,
-    rate: Option<Rate>,
+    /// The heap's clock at the latest sample.
+    sampled_at: Ticks,
+    /// The time from the first sample to the latest, pauses included.
+    elapsed: Nanos,
+    /// The heap's total of pauses at the first sample.
+    paused_at_first: Nanos,
 }
 
-impl Heap {
+struct WatchedHeap {
+    reader: Reader,
+    /// The sum of the threads' wrapping counters when they were last read.
+    counters: Allocated,
+    /// All that those counters have gained, which does not wrap.
+    allocated: Allocated,
+    /// `None` until the heap has been seen outside a pause.
+    mutator_rate: Option<MutatorRate>,
+    /// The last known value of each estimate, which a gauge keeps while there is no newer one.
+    allocation_rate: Option<Rate>,
+    marking_speed: Option<Rate>,
+    survival_percent: Option<f64>,
+    #[cfg(feature = "timeline")]
+    pause_watch: Option<PauseWatch>,
+}
+
+impl WatchedHeap {
     fn status(&mut self) -> HeapStatus {
+        self.remember_estimates();
         let snapshot = self.reader.read().clone();
         let counters = snapshot.shared().running_allocation();
         self.allocated.merge(counters.wrapping_sub(mem::replace(&mut self.counters, counters)));
@@ -34,48 +56,78 @@ impl Heap {
             snapshot,
             activity: self.reader.activity(),
             allocated: self.allocated,
-            allocation_rate: self.rate,
+            allocation_rate: self.allocation_rate,
+            marking_speed: self.marking_speed,
+            survival_percent: self.survival_percent,
         }
     }
 
+    fn remember_estimates(&mut self) {
+        let estimates = self.reader.read().estimates();
+        self.marking_speed = estimates.marking_speed().or(self.marking_speed);
+        self.survival_percent = estimates.survival_percent().or(self.survival_percent);
+    }
+
+    /// A pause joins the heap's totals only when it ends, so one that is open would pass for time
+    /// in which nothing was allocated. The sample is then left to a later look.
     fn sample_rate(&mut self) {
         let snapshot = self.reader.read();
-        let timebase = &snapshot.shared().timebase;
-        let now = timebase.now();
-        self.watched +=
-            timebase.between(mem::replace(&mut self.last_look, now), now).unwrap_or_default();
-        let paused = snapshot.lifetime().paused - self.paused_before_watched;
-        self.rate =
-            self.meter.sample(snapshot.shared().running_allocation(), self.watched - paused);
+        let (shared, paused) = (snapshot.shared(), snapshot.lifetime().paused);
+        let (now, counters) = (shared.timebase.now(), shared.running_allocation());
+        let is_paused = self.reader.activity() == Activity::Paused;
+        let snapshot = self.reader.read();
+        // If the total has moved, a pause may have been open when the clock was read.
+        if is_paused || snapshot.lifetime().paused != paused {
+            return;
+        }
+        let rate = self.mutator_rate.get_or_insert_with(|| MutatorRate {
+            meter: SampledRate::new(counters),
+            sampled_at: now,
+            elapsed: Nanos::ZERO,
+            paused_at_first: paused,
+        });
+        let previous = mem::replace(&mut rate.sampled_at, now);
+        rate.elapsed += snapshot.shared().timebase.between(previous, now).unwrap_or_default();
+        let mutator_time = rate.elapsed - (paused - rate.paused_at_first);
+        self.allocation_rate = rate.meter.sample(counters, mutator_time).or(self.allocation_rate);
     }
 }
 
-/// What the monitor's thread follows of one heap, outside the lock.
-pub(super) struct Feed {
-    pub reader: Reader,
-    pub subscriber: Option<Subscriber>,
-    #[cfg(feature = "timeline")]
-    pub timeline: Option<super::slow_pauses::Watched>,
+/// The heaps as the monitor's handles and its thread share them.
+pub(super) type SharedHeaps = Arc<ForkSafeMutex<WatchedHeaps>>;
+
+impl ForkSafeMutex<WatchedHeaps> {
+    /// The status, which is empty in a child that was forked while the heaps were in use.
+    pub(super) fn status(&self) -> Status {
+        self.with(WatchedHeaps::status).unwrap_or_else(|| WatchedHeaps::new(None).status())
+    }
 }
 
-pub(super) struct Heaps {
-    live: BTreeMap<TracerId, Heap>,
+pub(super) struct WatchedHeaps {
+    live: BTreeMap<TracerId, WatchedHeap>,
+    /// What the heaps that are gone had counted.
     dropped: Sums,
-    wants_records: bool,
-    new_feeds: Vec<Feed>,
+    /// The number of heaps at which `watch` next checks for dropped ones.
+    next_check: usize,
+    /// Where the heaps send their records, if any log or callback wants them.
+    inbox: Option<Arc<Inbox>>,
     allocator_meter: RateMeter,
     allocator_rate: Option<Rate>,
+    #[cfg(feature = "timeline")]
+    pub slow_pauses: SlowPauses,
 }
 
-impl Heaps {
-    pub(super) fn new(wants_records: bool) -> Self {
+impl WatchedHeaps {
+    pub(super) fn new(inbox: Option<Arc<Inbox>>) -> Self {
         Self {
             live: BTreeMap::new(),
             dropped: Sums::default(),
-            wants_records,
-            new_feeds: Vec::new(),
+            next_check: HEAPS_BETWEEN_CHECKS,
+            inbox,
             allocator_meter: RateMeter::new(),
             allocator_rate: None,
+            #[cfg(feature = "timeline")]
+            slow_pauses: SlowPauses::default(),
         }
     }
 
@@ -83,53 +135,65 @@ impl Heaps {
         if self.live.contains_key(&tracer.id()) {
             return;
         }
-        let mut reader = tracer.reader();
-        let subscriber = self.wants_records.then(|| tracer.subscribe(QUEUE_CAPACITY));
-        let snapshot = reader.read();
-        let counters = snapshot.shared().running_allocation();
-        let heap = Heap {
-            lost_records: subscriber
-                .as_ref()
-                .map_or(Box::new(|| 0), |subscriber| Box::new(subscriber.loss_counter())),
-            counters,
-            allocated: counters,
-            last_look: snapshot.shared().timebase.now(),
-            watched: Nanos::ZERO,
-            paused_before_watched: snapshot.lifetime().paused,
-            meter: SampledRate::new(counters),
-            rate: None,
-            reader: reader.clone(),
-        };
-        self.live.insert(tracer.id(), heap);
-        self.new_feeds.push(Feed {
-            reader,
-            subscriber,
+        // Looks do this too, but memory must stay bounded while a callback or a disk holds them up.
+        if self.live.len() >= self.next_check {
+            self.check_heaps();
             #[cfg(feature = "timeline")]
-            timeline: tracer.timeline().map(super::slow_pauses::Watched::new),
-        });
+            self.slow_pauses.limit_backlog();
+        }
+        if let Some(inbox) = &self.inbox {
+            tracer.subscribers().add_inbox(inbox);
+        }
+        let mut heap = WatchedHeap {
+            reader: tracer.reader(),
+            counters: Allocated::default(),
+            allocated: Allocated::default(),
+            mutator_rate: None,
+            allocation_rate: None,
+            marking_speed: None,
+            survival_percent: None,
+            #[cfg(feature = "timeline")]
+            pause_watch: self.slow_pauses.watch(tracer),
+        };
+        heap.sample_rate();
+        self.live.insert(tracer.id(), heap);
     }
 
-    /// Samples the rates, folds dropped heaps into the sums, and hands over the new heaps' feeds.
-    pub(super) fn look(&mut self) -> Vec<Feed> {
+    /// Brings the rates up to date, notes slow pauses, and lets go of dropped heaps.
+    pub(super) fn look(&mut self) {
         self.allocator_rate = self.allocator_meter.sample();
-        self.live.retain(|_, heap| {
+        for heap in self.live.values_mut() {
             heap.sample_rate();
+            heap.remember_estimates();
+        }
+        self.check_heaps();
+    }
+
+    /// Notes slow pauses, and folds the heaps that were dropped into the sums.
+    fn check_heaps(&mut self) {
+        self.live.retain(|_, heap| {
+            // Read first, so that the check below sees every pause of a heap that we let go.
             let is_dropped = heap.reader.read().is_final();
+            #[cfg(feature = "timeline")]
+            if let Some(watch) = &mut heap.pause_watch {
+                self.slow_pauses.check(watch);
+            }
             if is_dropped {
-                self.dropped.add(&heap.status(), (heap.lost_records)());
+                self.dropped.add(&heap.status());
             }
             !is_dropped
         });
-        mem::take(&mut self.new_feeds)
+        self.next_check = 2 * self.live.len() + HEAPS_BETWEEN_CHECKS;
     }
 
-    pub(super) fn status(&mut self) -> Status {
+    fn status(&mut self) -> Status {
         let (mut heaps, mut sums) = (Vec::with_capacity(self.live.len()), self.dropped.clone());
         for heap in self.live.values_mut() {
             let status = heap.status();
-            sums.add(&status, (heap.lost_records)());
+            sums.add(&status);
             heaps.extend((!status.snapshot.is_final()).then_some(status));
         }
+        sums.lost_records = self.inbox.as_ref().map_or(0, |inbox| inbox.lost());
         let allocator = Some(allocator::usage()).filter(|usage| usage.allocated_bytes > 0);
         Status { heaps, sums, allocator, allocator_rate: allocator.and(self.allocator_rate) }
     }

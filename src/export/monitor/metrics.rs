@@ -1,34 +1,88 @@
-//! A monitor's status as Prometheus metrics. `docs/production.md` lists them.
+//! A monitor's status in Prometheus's forms: text, a file and a collector.
 
-use super::heaps::Heaps;
-use super::{HeapStatus, MonitorBuilder, Status, Sums, files};
-use crate::lockfree::sync::{Arc, Mutex};
-use crate::{Activity, Rate, Steps};
+use super::errors::cannot_write;
+use super::families::{FAMILIES, Family, Source};
+use super::heaps::SharedHeaps;
+use super::looks::Job;
+use super::{MonitorBuilder, Status, Sums, files};
+use crate::lockfree::sync::Arc;
 use prometheus::TextEncoder;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{self, MetricFamily, MetricType};
+use std::collections::HashMap;
 use std::fmt;
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{self, PathBuf};
+
+/// The label that tells apart the files under one node exporter.
+const FILE_LABEL: &str = "program";
 
 impl MonitorBuilder {
     /// Replaces the file at `path` with the metrics, as Prometheus text: at the start, each
     /// period, and when the monitor stops. The node exporter's textfile collector reads it.
+    ///
+    /// That collector serves a series only once, whichever files have it. So each series in the
+    /// file has the label `program`, which is the file's name without its extension unless
+    /// [`metrics_label`](Self::metrics_label) sets it.
     pub fn metrics_file(mut self, path: impl Into<PathBuf>) -> Self {
-        let path = path.into();
-        let export = move |status: &Status| {
-            files::replace(&path, |file| file.write_all(text(status).as_bytes()))
-        };
-        self.jobs.at_start.push(Box::new(export.clone()));
-        self.jobs.on_period.push(Box::new(export));
+        self.metrics.files.push(path.into());
         self
+    }
+
+    /// Puts a constant label on every series, in files and in [`Metrics`].
+    ///
+    /// [`start`](Self::start) fails if Prometheus does not allow the name, or if the metrics
+    /// already use it.
+    pub fn metrics_label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.metrics.labels.insert(name.into(), value.into());
+        self
+    }
+}
+
+/// What the builder was told about metrics.
+#[derive(Default)]
+pub(super) struct MetricsSettings {
+    files: Vec<PathBuf>,
+    labels: HashMap<String, String>,
+}
+
+impl MetricsSettings {
+    /// Writes each file once, so that a bad path is the caller's error, and adds its job.
+    pub(super) fn start(
+        self,
+        heaps: &SharedHeaps,
+        jobs: &mut Vec<Box<dyn Job>>,
+    ) -> io::Result<Metrics> {
+        let schema = Arc::new(Schema::new(&self.labels)?);
+        for path in self.files {
+            let (mut labels, stem) = (self.labels.clone(), path.file_stem().unwrap_or_default());
+            labels.entry(FILE_LABEL.into()).or_insert_with(|| stem.to_string_lossy().into());
+            let path = path::absolute(&path).map_err(|error| cannot_write(&path, &error))?;
+            let mut file = MetricsFile { path, schema: Schema::new(&labels)? };
+            file.export(&heaps.status())?;
+            jobs.push(Box::new(file));
+        }
+        Ok(Metrics { heaps: Arc::clone(heaps), schema })
+    }
+}
+
+struct MetricsFile {
+    path: PathBuf,
+    schema: Schema,
+}
+
+impl Job for MetricsFile {
+    fn export(&mut self, status: &Status) -> io::Result<()> {
+        let text = self.schema.text(status);
+        files::replace(&self.path, |file| file.write_all(text.as_bytes()))
     }
 }
 
 /// A monitor's metrics, from [`Monitor::metrics`](super::Monitor::metrics), fresh at each read.
 ///
 /// Serve [`text`](Self::text) from any HTTP server, or register the handle as a collector of the
-/// `prometheus` crate.
+/// `prometheus` crate. Two monitors in one registry need different values of a
+/// [constant label](MonitorBuilder::metrics_label).
 ///
 /// ```
 /// let monitor = gc_tracer::monitor::Monitor::builder().start()?;
@@ -36,7 +90,10 @@ impl MonitorBuilder {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Metrics(pub(super) Arc<Mutex<Heaps>>);
+pub struct Metrics {
+    heaps: SharedHeaps,
+    schema: Arc<Schema>,
+}
 
 impl Metrics {
     /// The `Content-Type` of [`text`](Self::text).
@@ -44,20 +101,17 @@ impl Metrics {
 
     /// The metrics in Prometheus's text format.
     pub fn text(&self) -> String {
-        let status = self.0.lock().status();
-        text(&status)
+        self.schema.text(&self.heaps.status())
     }
 }
 
 impl Collector for Metrics {
-    /// None, since heaps come and go.
     fn desc(&self) -> Vec<&Desc> {
-        Vec::new()
+        self.schema.0.iter().collect()
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let status = self.0.lock().status();
-        families(&status)
+        self.schema.families(&self.heaps.status())
     }
 }
 
@@ -67,207 +121,105 @@ impl fmt::Debug for Metrics {
     }
 }
 
-fn text(status: &Status) -> String {
-    TextEncoder::new().encode_to_string(&families(status)).expect("no family is empty or unnamed")
-}
+/// A descriptor for each of [`FAMILIES`], with one set of constant labels.
+struct Schema(Vec<Desc>);
 
-fn families(status: &Status) -> Vec<MetricFamily> {
-    let mut families = Families::default();
-    families.sums(&status.sums);
-    families.heaps(&status.heaps);
-    if let Some(usage) = status.allocator {
-        families.single(
-            "allocator_allocated_bytes_total",
-            "Bytes allocated.",
-            Some(usage.allocated_bytes as f64),
-        );
-        families.single(
-            "allocator_freed_bytes_total",
-            "Bytes freed.",
-            Some(usage.freed_bytes as f64),
-        );
-        families.single(
-            "allocator_live_bytes",
-            "Bytes allocated and not freed.",
-            Some(usage.live_bytes() as f64),
-        );
-        let rate = status.allocator_rate.map(Rate::bytes_per_second);
-        families.single(
-            "allocator_allocation_bytes_per_second",
-            "The recent allocation rate.",
-            rate,
-        );
-    }
-    families.0
-}
-
-#[derive(Default)]
-struct Families(Vec<MetricFamily>);
-
-impl Families {
-    fn sums(&mut self, sums: &Sums) {
-        let allocated = sums.allocated.iter().map(|(space, bytes)| (space, bytes as f64));
-        self.labelled(
-            "gc_allocated_bytes_total",
-            "Bytes allocated in all heaps.",
-            "space",
-            allocated,
-        );
-        let kinds =
-            [("young", sums.young_collections as f64), ("full", sums.full_collections as f64)];
-        self.labelled("gc_collections_total", "Finished collections.", "kind", kinds);
-        self.pauses(sums);
-        let seconds = Some(sums.time_to_safepoint.as_secs_f64());
-        self.single(
-            "gc_safepoint_wait_seconds_total",
-            "Time in pauses before the world was stopped.",
-            seconds,
-        );
-        let seconds = Some(sums.mutator_step_time.as_secs_f64());
-        self.single(
-            "gc_mutator_step_seconds_total",
-            "Mutators' thread time on steps outside pauses.",
-            seconds,
-        );
-
-        let mut per_phase = |name, help, value: fn(Steps) -> f64| {
-            self.labelled(
-                name,
-                help,
-                "phase",
-                sums.phases().map(|(phase, steps)| (phase, value(steps))),
-            );
+impl Schema {
+    fn new(labels: &HashMap<String, String>) -> io::Result<Self> {
+        let invalid = |message: String| io::Error::new(io::ErrorKind::InvalidInput, message);
+        let is_reserved = |name: &str| {
+            let is_ours = FAMILIES.iter().any(|family| family.source.label_names().contains(&name));
+            is_ours || name == "le" || name.starts_with("__")
         };
-        per_phase("gc_phase_seconds_total", "Thread time in each phase.", |steps| {
-            steps.duration.as_secs_f64()
-        });
-        per_phase("gc_phase_steps_total", "Steps of each phase.", |steps| steps.steps as f64);
-        per_phase("gc_phase_bytes_total", "Bytes processed in each phase.", |steps| {
-            steps.bytes as f64
-        });
-
-        let anomalies = sums.anomalies.iter().map(|(anomaly, count)| (anomaly, count as f64));
-        self.labelled(
-            "gc_anomalies_total",
-            "Misuse and oddities that were worked around.",
-            "anomaly",
-            anomalies,
-        );
-        let lost = Some(sums.lost_records as f64);
-        self.single(
-            "gc_lost_records_total",
-            "Collections missing from logs and events, but not from metrics.",
-            lost,
-        );
-    }
-
-    fn pauses(&mut self, sums: &Sums) {
-        let buckets = sums.pause_buckets().map(|(bound, count)| {
-            let mut bucket = proto::Bucket::default();
-            bucket.set_upper_bound(bound.as_nanos() as f64 / 1e9);
-            bucket.set_cumulative_count(count);
-            bucket
-        });
-        let (mut histogram, mut metric) = (proto::Histogram::default(), proto::Metric::default());
-        histogram.set_bucket(buckets.collect());
-        histogram.set_sample_count(sums.pauses);
-        histogram.set_sample_sum(sums.paused.as_secs_f64());
-        metric.set_histogram(histogram);
-        self.push(
-            "gc_pause_seconds",
-            "Stop-the-world pauses.",
-            MetricType::HISTOGRAM,
-            vec![metric],
-        );
-    }
-
-    fn heaps(&mut self, heaps: &[HeapStatus]) {
-        self.single("gc_heaps", "Heaps that are being watched.", Some(heaps.len() as f64));
-        let mut per_heap = |name, help, value: fn(&HeapStatus) -> Option<f64>| {
-            let values =
-                heaps.iter().filter_map(|heap| Some((heap.snapshot.tracer_id(), value(heap)?)));
-            self.labelled(name, help, "tracer", values);
-        };
-        per_heap("gc_heap_allocated_bytes_total", "Bytes allocated in one heap.", |heap| {
-            Some(heap.allocated.total() as f64)
-        });
-        per_heap("gc_heap_paused_seconds_total", "Time that one heap was paused.", |heap| {
-            Some(heap.snapshot.lifetime().paused.0 as f64 / 1e9)
-        });
-        per_heap("gc_heap_in_pause", "1 while a pause is open.", |heap| {
-            Some((heap.activity == Activity::Paused).into())
-        });
-        per_heap("gc_heap_object_bytes", "Bytes in objects after the last collection.", |heap| {
-            Some(heap.snapshot.lifetime().heap_size().object_bytes? as f64)
-        });
-        per_heap("gc_heap_committed_bytes", "Bytes committed after the last collection.", |heap| {
-            Some(heap.snapshot.lifetime().heap_size().committed_bytes? as f64)
-        });
-        per_heap(
-            "gc_heap_allocation_bytes_per_second",
-            "The recent allocation rate outside pauses.",
-            |heap| heap.allocation_rate.map(Rate::bytes_per_second),
-        );
-        per_heap("gc_heap_marking_bytes_per_second", "One thread's marking speed.", |heap| {
-            heap.snapshot.estimates().marking_speed().map(Rate::bytes_per_second)
-        });
-        per_heap("gc_heap_survival_ratio", "The share of young bytes that survive.", |heap| {
-            Some(heap.snapshot.estimates().survival_percent()? / 100.0)
-        });
-    }
-
-    fn single(&mut self, name: &str, help: &str, value: Option<f64>) {
-        self.series(name, help, value.map(|value| (Vec::new(), value)));
-    }
-
-    fn labelled<L: ToString>(
-        &mut self,
-        name: &str,
-        help: &str,
-        label: &str,
-        values: impl IntoIterator<Item = (L, f64)>,
-    ) {
-        let series = values.into_iter().map(|(label_value, value)| {
-            let mut pair = proto::LabelPair::default();
-            pair.set_name(label.to_owned());
-            pair.set_value(label_value.to_string());
-            (vec![pair], value)
-        });
-        self.series(name, help, series);
-    }
-
-    /// By Prometheus's convention, the name says whether it is a counter.
-    fn series(
-        &mut self,
-        name: &str,
-        help: &str,
-        series: impl IntoIterator<Item = (Vec<proto::LabelPair>, f64)>,
-    ) {
-        let kind = if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE };
-        let metrics = series.into_iter().map(|(labels, value)| {
-            let mut metric = proto::Metric::from_label(labels);
-            let (mut counter, mut gauge) = (proto::Counter::default(), proto::Gauge::default());
-            counter.set_value(value);
-            gauge.set_value(value);
-            if kind == MetricType::COUNTER {
-                metric.set_counter(counter)
-            } else {
-                metric.set_gauge(gauge)
-            }
-            metric
-        });
-        self.push(name, help, kind, metrics.collect());
-    }
-
-    /// A figure with no data has no series.
-    fn push(&mut self, name: &str, help: &str, kind: MetricType, metrics: Vec<proto::Metric>) {
-        if !metrics.is_empty() {
-            let mut family = MetricFamily::default();
-            family.set_name(name.to_owned());
-            family.set_help(help.to_owned());
-            family.set_field_type(kind);
-            family.set_metric(metrics);
-            self.0.push(family);
+        if let Some(name) = labels.keys().find(|name| is_reserved(name)) {
+            return Err(invalid(format!("the label name {name:?} is reserved: choose another")));
         }
+        let describe = |Family { name, help, source }: &Family| {
+            let variable = source.label_names().iter().map(|&label| label.into()).collect();
+            Desc::new((*name).into(), (*help).into(), variable, labels.clone())
+                .map_err(|error| invalid(format!("cannot label the metrics: {error}")))
+        };
+        FAMILIES.iter().map(describe).collect::<Result<_, _>>().map(Self)
     }
+
+    fn text(&self, status: &Status) -> String {
+        let text = TextEncoder::new().encode_to_string(&self.families(status));
+        text.expect("no family is empty or unnamed")
+    }
+
+    /// The families that have at least one series.
+    fn families(&self, status: &Status) -> Vec<MetricFamily> {
+        let families = FAMILIES.iter().zip(&self.0);
+        let filled = families.map(|(family, desc)| fill(family, desc, status));
+        filled.filter(|family| !family.get_metric().is_empty()).collect()
+    }
+}
+
+fn fill(family: &Family, desc: &Desc, status: &Status) -> MetricFamily {
+    let kind = match family.source {
+        Source::PauseHistogram => MetricType::HISTOGRAM,
+        _ if family.name.ends_with("_total") => MetricType::COUNTER,
+        _ => MetricType::GAUGE,
+    };
+    let series = |label_values: &[&str], figure| number(labelled(desc, label_values), kind, figure);
+    let metrics = match family.source {
+        Source::Single(figure) => Vec::from_iter(figure(status).map(|figure| series(&[], figure))),
+        Source::Labelled(_, figures) => {
+            figures(status).iter().map(|(label, figure)| series(&[label], *figure)).collect()
+        }
+        Source::PerPhase(figure) => {
+            status.sums.phases().map(|(phase, steps)| series(&[phase], figure(steps))).collect()
+        }
+        Source::PerHeap(figure) => Vec::from_iter(status.heaps.iter().filter_map(|heap| {
+            let (id, name) = (heap.snapshot.tracer_id(), heap.snapshot.heap_name());
+            figure(heap).map(|figure| series(&[&id.to_string(), name.unwrap_or_default()], figure))
+        })),
+        Source::PauseHistogram => vec![pause_histogram(labelled(desc, &[]), &status.sums)],
+    };
+    let mut filled = MetricFamily::default();
+    filled.set_name(family.name.to_owned());
+    filled.set_help(family.help.to_owned());
+    filled.set_field_type(kind);
+    filled.set_metric(metrics);
+    filled
+}
+
+/// A series with no figure yet. An empty value is left out, as Prometheus takes it for no label.
+fn labelled(desc: &Desc, values: &[&str]) -> proto::Metric {
+    let given = desc.variable_labels.iter().zip(values).filter(|(_, value)| !value.is_empty());
+    let pairs = given.map(|(name, &value)| {
+        let mut pair = proto::LabelPair::default();
+        pair.set_name(name.clone());
+        pair.set_value(value.to_owned());
+        pair
+    });
+    proto::Metric::from_label(desc.const_label_pairs.iter().cloned().chain(pairs).collect())
+}
+
+fn number(mut series: proto::Metric, kind: MetricType, figure: f64) -> proto::Metric {
+    if kind == MetricType::COUNTER {
+        let mut counter = proto::Counter::default();
+        counter.set_value(figure);
+        series.set_counter(counter);
+    } else {
+        let mut gauge = proto::Gauge::default();
+        gauge.set_value(figure);
+        series.set_gauge(gauge);
+    }
+    series
+}
+
+fn pause_histogram(mut series: proto::Metric, sums: &Sums) -> proto::Metric {
+    let buckets = sums.pause_buckets().map(|(bound, count)| {
+        let mut bucket = proto::Bucket::default();
+        bucket.set_upper_bound(bound.as_nanos() as f64 / 1e9);
+        bucket.set_cumulative_count(count);
+        bucket
+    });
+    let mut histogram = proto::Histogram::default();
+    histogram.set_bucket(buckets.collect());
+    histogram.set_sample_count(sums.pauses);
+    histogram.set_sample_sum(sums.paused.as_secs_f64());
+    series.set_histogram(histogram);
+    series
 }

@@ -1,9 +1,12 @@
-//! A thread that watches any number of heaps, keeps their rates current and exports on a period.
+//! Watches any number of heaps in the background: keeps their rates current, logs their
+//! collections and exports on a period.
 //!
 //! ```
 //! use gc_tracer::{Space, Tracer, monitor::Monitor};
 //!
-//! let monitor = Monitor::builder().on_collection(|collection| eprintln!("{collection}")).start()?;
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("gc.log");
+//! let monitor = Monitor::builder().log_file(path).start()?;
 //! let mut tracer = Tracer::new();
 //! monitor.watch(&mut tracer);
 //!
@@ -13,15 +16,21 @@
 //! ```
 
 mod builder;
+mod errors;
+#[cfg(feature = "prometheus")]
+mod families;
 #[cfg(any(feature = "prometheus", feature = "timeline"))]
 mod files;
 mod heaps;
+mod host;
+mod log_file;
+mod looks;
 #[cfg(feature = "prometheus")]
 mod metrics;
+mod records;
 #[cfg(feature = "timeline")]
 mod slow_pauses;
 mod status;
-mod thread;
 
 pub use builder::MonitorBuilder;
 #[cfg(feature = "prometheus")]
@@ -29,21 +38,35 @@ pub use metrics::Metrics;
 pub use status::{HeapStatus, Status, Sums};
 
 use crate::Tracer;
-use crate::lockfree::sync::{Arc, Mutex};
-use heaps::Heaps;
-use std::sync::mpsc::Sender;
-use std::thread::JoinHandle;
+use crate::collect::Inbox;
+use crate::lockfree::sync::Arc;
+use heaps::SharedHeaps;
+use host::Worker;
+use std::thread::{self, ThreadId};
 use std::{fmt, io};
 
-/// The running monitor. Dropping it exports once more, and stops its thread.
+/// The running monitor. Dropping it exports once more, and stops its threads.
 ///
 /// It reads what tracers publish and their threads' running totals, so it never delays a pause
 /// or a recorder. It also reports the [`TracingAllocator`](crate::TracingAllocator), if one is in use.
+///
+/// Its threads take none of the host's signals. A forked child does not have them, so there the
+/// monitor exports nothing and dropping it does nothing. The child can start one of its own.
 #[must_use = "the monitor stops when it is dropped"]
 pub struct Monitor {
-    heaps: Arc<Mutex<Heaps>>,
-    /// Closing the channel tells the thread to finish.
-    thread: Option<(Sender<()>, JoinHandle<io::Result<()>>)>,
+    heaps: SharedHeaps,
+    /// Where the heaps send their records, if any log or callback wants them.
+    inbox: Option<Arc<Inbox>>,
+    /// `None` once it has stopped.
+    threads: Option<Threads>,
+    #[cfg(feature = "prometheus")]
+    metrics: Metrics,
+}
+
+struct Threads {
+    /// The main loop, which in turn stops the thread that delivers records.
+    looks: Worker,
+    delivery_thread: Option<ThreadId>,
 }
 
 impl Monitor {
@@ -55,18 +78,18 @@ impl Monitor {
     /// Watches a heap until its tracer is dropped. The sums then keep what it counted.
     /// Watching it again changes nothing.
     pub fn watch(&self, tracer: &mut Tracer) {
-        self.heaps.lock().watch(tracer);
+        self.heaps.with(|heaps| heaps.watch(tracer));
     }
 
     /// The state of every heap, right now.
     pub fn status(&self) -> Status {
-        self.heaps.lock().status()
+        self.heaps.status()
     }
 
     /// A handle that gives the status as Prometheus metrics.
     #[cfg(feature = "prometheus")]
     pub fn metrics(&self) -> Metrics {
-        Metrics(Arc::clone(&self.heaps))
+        self.metrics.clone()
     }
 
     /// Does what dropping does, and says how the last export went.
@@ -78,11 +101,15 @@ impl Monitor {
     }
 
     fn finish(&mut self) -> io::Result<()> {
-        let Some((running, thread)) = self.thread.take() else { return Ok(()) };
-        drop(running);
-        thread
-            .join()
-            .unwrap_or_else(|_| Err(io::Error::other("a callback of the monitor panicked")))
+        let Some(Threads { looks, delivery_thread }) = self.threads.take() else { return Ok(()) };
+        // Heaps that outlive the monitor stop sending to it.
+        self.inbox.iter().for_each(|inbox| inbox.close());
+        let ours = [Some(looks.thread_id()), delivery_thread];
+        if looks.is_in_this_process() && ours.contains(&Some(thread::current().id())) {
+            // A callback is dropping its own monitor, and must not wait for itself.
+            return Ok(());
+        }
+        looks.finish()
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Status {
     pub sums: Sums,
     /// The bytes of the [`TracingAllocator`](crate::TracingAllocator), if one is in use.
     pub allocator: Option<crate::allocator::Usage>,
-    /// That allocator's rate over the monitor's latest ten looks: a second, by default.
+    /// That allocator's rate over the last second, or the last ten periods if those are shorter.
     pub allocator_rate: Option<Rate>,
 }
 
@@ -30,8 +30,14 @@ pub struct HeapStatus {
     pub activity: Activity,
     /// The bytes allocated until now, drained or not.
     pub allocated: Allocated,
-    /// Its allocation rate outside pauses over the monitor's latest ten looks: a second, by default.
+    /// Its allocation rate outside pauses over the last second, or the last ten periods if those
+    /// are shorter. During a pause it keeps its value.
     pub allocation_rate: Option<Rate>,
+    /// The last known values of two estimates that a snapshot can lack, for their gauges.
+    #[cfg_attr(not(feature = "prometheus"), expect(dead_code))]
+    pub(super) marking_speed: Option<Rate>,
+    #[cfg_attr(not(feature = "prometheus"), expect(dead_code))]
+    pub(super) survival_percent: Option<f64>,
 }
 
 /// Totals over many heaps. They never fall.
@@ -54,9 +60,11 @@ pub struct Sums {
     pub mutator_step_time: Duration,
     /// Misuse and oddities that the tracers worked around.
     pub anomalies: Anomalies,
-    /// The collections that came too fast for the monitor's callback and events.
+    /// The collections that a log file, the callbacks or the events missed, because they came
+    /// too fast or could not be written.
     pub lost_records: u64,
     phases: BTreeMap<&'static str, Tally>,
+    /// The pauses in each bucket alone, without those of the buckets below it.
     pause_buckets: [u64; PAUSE_BUCKETS.len()],
 }
 
@@ -74,7 +82,7 @@ impl Sums {
         })
     }
 
-    pub(super) fn add(&mut self, heap: &HeapStatus, lost_records: u64) {
+    pub(super) fn add(&mut self, heap: &HeapStatus) {
         let lifetime: &Lifetime = heap.snapshot.lifetime();
         self.allocated.merge(heap.allocated);
         self.young_collections += lifetime.collections[Kind::Young as usize];
@@ -83,7 +91,6 @@ impl Sums {
         self.paused += lifetime.paused.into();
         self.time_to_safepoint += lifetime.time_to_safepoint.into();
         self.mutator_step_time += lifetime.mutator_step_time.into();
-        self.lost_records += lost_records;
         for (anomaly, count) in lifetime.anomalies().iter() {
             self.anomalies.add(anomaly, count);
         }
