@@ -36,11 +36,13 @@ pub use collect::{
     Tracer, TracerBuilder,
 };
 pub use estimate::{Estimates, Forecast};
-pub use record::{HostCounter, Recorder, Recorders, Timer, local};
+pub use record::{
+    HostCounter, OpenPause, Recorder, RecorderTotals, Recorders, Safepoint, Timer, local,
+};
 pub use replay::Replay;
 pub use values::{
-    Allocated, Anomalies, Anomaly, Collection, HeapSize, Kind, Name, Phase, PhaseClass, PhaseSteps,
-    Rate, Space, Steps, TracerId,
+    Allocated, Anomalies, Anomaly, Cause, Collection, Explanation, HeapSize, Kind, Name, Phase,
+    PhaseClass, PhaseSteps, Rate, Space, Steps, Thread, TracerId, Workers,
 };
 
 #[cfg(any(doc, doctest))]

@@ -60,16 +60,22 @@ impl Replay {
         Self { has_forecasts: false, ..Self::new() }
     }
 
-    /// Takes the next record, in the order of the log.
+    /// Takes the next record, in the order of the log, and judges its pause.
     ///
-    /// `each` gets every record in that order, with the estimates once it had ended. That is
+    /// `each` gets every record in that order, with its [`explanation`](Collection::explanation) and
+    /// the estimates once it had ended. That is
     /// usually at once, but records wait while one with a lower `sequence` may still be sweeping.
-    pub fn add(&mut self, collection: &Collection, mut each: impl FnMut(&Collection, &Estimates)) {
+    pub fn add(
+        &mut self,
+        collection: &mut Collection,
+        mut each: impl FnMut(&Collection, &Estimates),
+    ) {
         let sequence = self.sequence.unwrap_or_else(|| self.start(collection));
         if self.waiting.is_empty() && collection.sequence <= sequence.saturating_add(1) {
             self.sequence = Some(sequence.max(collection.sequence));
             self.close_interval(collection);
-            return each(collection, self.finish(collection));
+            self.finish(collection);
+            return each(collection, self.estimates());
         }
         self.waiting.push(collection.clone());
         let newest = self.waiting.iter().map(|record| record.sequence).max().unwrap_or(0);
@@ -86,15 +92,17 @@ impl Replay {
     /// Gives `each` the records that are still waiting. Call it at the end of the log.
     pub fn flush(&mut self, mut each: impl FnMut(&Collection, &Estimates)) {
         // Intervals go in by their sequence, and records in the order in which they came.
-        let waiting = std::mem::take(&mut self.waiting);
-        let mut by_sequence: Vec<_> = waiting.iter().enumerate().collect();
-        by_sequence.sort_by_key(|(_, record)| record.sequence);
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let mut by_sequence: Vec<_> =
+            waiting.iter().map(|record| record.sequence).zip(0..).collect();
+        by_sequence.sort_unstable();
         let mut by_sequence = by_sequence.into_iter().peekable();
-        for (place, record) in waiting.iter().enumerate() {
-            self.sequence = self.sequence.max(Some(record.sequence));
-            while let Some((its_place, earlier)) =
-                by_sequence.next_if(|(_, earlier)| Some(earlier.sequence) <= self.sequence)
+        for place in 0..waiting.len() {
+            self.sequence = self.sequence.max(Some(waiting[place].sequence));
+            while let Some((_, its_place)) =
+                by_sequence.next_if(|&(earlier, _)| Some(earlier) <= self.sequence)
             {
+                let earlier = &waiting[its_place];
                 self.close_interval(earlier);
                 if its_place > place && earlier.kind == Kind::Full {
                     // The young collections that ran while it swept will add their part again.
@@ -102,7 +110,8 @@ impl Replay {
                     self.latest.set_open_cycle(later.fold(earlier.marking.into(), Tally::without));
                 }
             }
-            each(record, self.finish(record));
+            self.finish(&mut waiting[place]);
+            each(&waiting[place], self.estimates());
         }
     }
 
@@ -132,7 +141,7 @@ impl Replay {
         self.latest.close_interval();
     }
 
-    fn finish(&mut self, record: &Collection) -> &Estimates {
+    fn finish(&mut self, record: &mut Collection) {
         let mut open_cycle = Tally::default();
         if record.kind == Kind::Young {
             open_cycle = self.estimates().open_cycle_marking().into();
@@ -141,7 +150,6 @@ impl Replay {
         self.latest.set_open_cycle(open_cycle);
         self.latest.add_collection(record);
         self.whole.add_collection(record);
-        self.estimates()
     }
 }
 

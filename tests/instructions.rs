@@ -31,6 +31,12 @@ extern "C" fn timed_scope((recorder, phase): &mut Host) {
 extern "C" fn lap((recorder, phase): &mut Host) {
     recorder.lap(*phase, 64);
 }
+extern "C" fn at_safepoint((recorder, _): &mut Host) {
+    recorder.at_safepoint();
+}
+extern "C" fn at_safepoint_locally(_: &mut Host) {
+    local::at_safepoint();
+}
 
 fn synchronises(instruction: &Instruction) -> bool {
     let touches_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
@@ -54,7 +60,8 @@ fn recording_has_no_lock_no_fence_and_on_its_usual_path_no_call() {
     local::register(tracer.recorder());
     // Where the counter is not reliable, the clock is a call to the system's.
     let reads_counter = quanta::Clock::new().delta_as_nanos(0, 1 << 32) != 1 << 32;
-    let timed: &[_] = if reads_counter { &[timed_scope, lap] } else { &[] };
+    let timed: &[_] =
+        if reads_counter { &[timed_scope, lap, at_safepoint, at_safepoint_locally] } else { &[] };
 
     for &call in [count_bytes, count_bytes_locally, marking_step, phase_step].iter().chain(timed) {
         host.0.start_lap();

@@ -16,10 +16,13 @@ fn record_and_collect(rig: &mut Rig, reader: &mut Reader) {
         rig.mark(64, 1);
         rig.recorder.time(rig.sweep).add_bytes(1);
         rig.recorder.lap(rig.roots, 1);
+        rig.recorder.lap_stalled();
         local::with(|recorder| recorder.allocated(Space::Old, 1));
         rig.tracer.sample();
         rig.pause(1, Outcome::cycle_continues());
         rig.tracer.begin_pause();
+        rig.recorder.at_safepoint();
+        local::at_safepoint();
         rig.tracer.world_stopped();
         rig.tracer.end_pause(Outcome::young().young_bytes_before(9).promoted_bytes(1));
         rig.pause(round * round * round, Outcome::full().still_sweeping());

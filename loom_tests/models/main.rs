@@ -6,6 +6,7 @@ extern crate modelled_gc_tracer as gc_tracer;
 #[path = "../../examples/loom-handshake/src/lib.rs"]
 mod handshake;
 mod mailbox;
+mod owners;
 mod phases;
 mod readers;
 mod registration;
@@ -36,7 +37,7 @@ fn model<T: Ord + Send + 'static>(run: impl Fn() -> T + Clone + Send + Sync + 's
         CHILDREN_LEAD.set(children_lead);
         let (run, results) = (run.clone(), results.clone());
         builder.check(move || {
-            let result = run();
+            let result = handshake::on_a_larger_stack(run.clone());
             results.lock().unwrap().insert(result);
         });
     }

@@ -1,19 +1,9 @@
 //! Decides which collection each step is credited to. `docs/estimators.md` has the rules.
 
 use super::outcome::Progress;
+use crate::record::Account;
 use crate::values::{Collection, Kind, MARKING, Nanos, PhaseClass, PhaseSteps, PhaseTable, Tally};
 use std::mem::take;
-
-/// Where steps wait until a record takes them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Account {
-    /// They belong to the young collection that is under way or sweeping.
-    Young,
-    /// They belong to the next full collection to finish.
-    Full,
-    /// They wait for the next end of a pause, since only then is the pause's kind known.
-    Undecided,
-}
 
 impl From<Kind> for Account {
     fn from(kind: Kind) -> Self {
@@ -33,11 +23,22 @@ enum Stage {
     Sweeping,
 }
 
+/// One phase's steps in one account.
+#[derive(Clone, Copy, Default)]
+struct Balance {
+    steps: Tally,
+    /// The part of their time that was outside the pauses of the collection that gets them.
+    outside_pauses: Nanos,
+}
+
 /// The steps that no record has yet.
 pub(super) struct Accounts {
     phases: PhaseTable,
     /// For each phase's slot, the steps in each [`Account`].
-    balances: Box<[[Tally; 3]]>,
+    balances: Box<[[Balance; 3]]>,
+    /// By account, a bit for each phase whose undecided steps have gone there, and that the
+    /// threads' own books have not been told of.
+    decided: [u64; 3],
     /// By kind of collection.
     stages: [Stage; Kind::ALL.len()],
     /// What the next young record shows as its marking, whoever that is credited to.
@@ -55,6 +56,7 @@ impl Accounts {
         Self {
             balances: vec![Default::default(); phases.slots.len()].into(),
             phases,
+            decided: [0; 3],
             stages: Default::default(),
             marking_since_collection: Tally::default(),
             marking_in_own_pauses: Tally::default(),
@@ -63,16 +65,34 @@ impl Accounts {
         }
     }
 
-    pub(super) fn credit(&mut self, slot: usize, tally: Tally, is_paused: bool) {
+    #[inline]
+    pub(super) fn credit(&mut self, slot: usize, tally: Tally, is_paused: bool) -> Account {
         let account = self.account_for(slot, is_paused);
-        self.balances[slot][account as usize].merge(tally);
+        let balance = &mut self.balances[slot][account as usize];
+        balance.steps.merge(tally);
+        if !is_paused {
+            balance.outside_pauses += tally.time;
+        }
         if slot == MARKING {
             self.marking_since_collection.merge(tally);
             self.marking_in_drain.merge(tally);
         }
+        account
+    }
+
+    /// Credits a collection with marked bytes that no step has. Call before it takes its steps.
+    pub(super) fn credit_marked_bytes(&mut self, kind: Kind, bytes: u64) {
+        self.balances[MARKING][Account::from(kind) as usize]
+            .steps
+            .merge(Tally { bytes, ..Tally::default() });
+    }
+
+    pub(super) fn take_decided(&mut self) -> [u64; 3] {
+        take(&mut self.decided)
     }
 
     /// The account of the steps that a drain finds now.
+    #[inline]
     fn account_for(&self, slot: usize, is_paused: bool) -> Account {
         use Stage::*;
         if is_paused {
@@ -104,15 +124,15 @@ impl Accounts {
     }
 
     pub(super) fn open_cycle_marking(&self) -> Tally {
-        let [_, mut full, undecided] = self.balances[MARKING];
+        let [undecided, _, mut full] = self.balances[MARKING].map(|balance| balance.steps);
         full.merge(undecided);
         full
     }
 
     pub(super) fn uncredited(&self) -> PhaseSteps {
-        let sum = |&[mut sum, full, undecided]: &[Tally; 3]| {
-            sum.merge(full);
-            sum.merge(undecided);
+        let sum = |balances: &[Balance; 3]| {
+            let mut sum = Tally::default();
+            balances.iter().for_each(|balance| sum.merge(balance.steps));
             sum
         };
         let mut steps = PhaseSteps::default();
@@ -123,14 +143,16 @@ impl Accounts {
     /// Settles the undecided steps, now that a pause has ended as one of this kind.
     pub(super) fn end_pause(&mut self, kind: Kind, progress: Progress) {
         if kind == Kind::Full {
-            self.marking_in_own_pauses.merge(self.balances[MARKING][Account::Undecided as usize]);
+            self.marking_in_own_pauses
+                .merge(self.balances[MARKING][Account::Undecided as usize].steps);
         }
         for slot in 0..self.balances.len() {
             let joins_cycle = match slot {
                 MARKING => self.stage(Kind::Full) == Stage::UnderWay,
                 _ => self.phases.slots[slot].1 == PhaseClass::Cycle,
             };
-            self.decide(slot, if joins_cycle { Account::Full } else { kind.into() });
+            let owner = if joins_cycle { Kind::Full } else { kind };
+            self.decide(slot, owner.into(), owner == kind);
         }
         self.stages[kind as usize] = match progress {
             Progress::MorePauses => Stage::UnderWay,
@@ -144,15 +166,21 @@ impl Accounts {
         for slot in MARKING + 1..self.balances.len() {
             let is_cycle_phase = self.phases.slots[slot].1 == PhaseClass::Cycle;
             if is_cycle_phase && self.account_for(slot, false) == kind.into() {
-                self.decide(slot, kind.into());
+                self.decide(slot, kind.into(), false);
             }
         }
     }
 
-    fn decide(&mut self, slot: usize, account: Account) {
+    fn decide(&mut self, slot: usize, account: Account, is_own_pause: bool) {
         let (from, to) = (Account::Undecided as usize, account as usize);
-        let steps = take(&mut self.balances[slot][from]);
-        self.balances[slot][to].merge(steps);
+        if self.balances[slot][from].steps.steps == 0 {
+            return;
+        }
+        let Balance { steps, outside_pauses } = take(&mut self.balances[slot][from]);
+        let balance = &mut self.balances[slot][to];
+        balance.steps.merge(steps);
+        balance.outside_pauses += if is_own_pause { outside_pauses } else { steps.time };
+        self.decided[to] |= 1 << slot;
         if slot == MARKING {
             let wall_time = take(&mut self.marking_wall_time[from]);
             self.marking_wall_time[to] += wall_time;
@@ -176,12 +204,20 @@ impl Accounts {
     pub(super) fn finish(&mut self, record: &mut Collection) {
         let account = Account::from(record.kind) as usize;
         let (marking, wall_time) =
-            (self.balances[MARKING][account], take(&mut self.marking_wall_time[account]));
-        let tallies = self.balances.iter_mut().map(|balance| take(&mut balance[account]));
+            (self.balances[MARKING][account].steps, take(&mut self.marking_wall_time[account]));
+        let tallies = self.balances.iter_mut().enumerate().map(|(slot, balances)| {
+            let Balance { steps, outside_pauses } = take(&mut balances[account]);
+            if outside_pauses > Nanos::ZERO {
+                record.roles.phase_mut(slot).outside_pauses = outside_pauses;
+            }
+            steps
+        });
         self.phases.label_into(&mut record.phases, tallies);
         self.stages[record.kind as usize] = Stage::NotBegun;
         record.credited_marking = marking.into();
         if record.kind == Kind::Young {
+            // Bytes that the host gave at the end are on no step since the last collection.
+            record.marking.bytes = record.marking.bytes.max(marking.bytes);
             record.phases.slots[MARKING].1 = record.marking.into();
         } else {
             let in_own_pauses = take(&mut self.marking_in_own_pauses);

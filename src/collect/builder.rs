@@ -2,6 +2,7 @@
 
 use super::Tracer;
 use super::ledger::Ledger;
+use super::outlets::Outlets;
 use crate::Clock;
 use crate::estimate::{DEFAULT_HISTORY, LONGEST_HISTORY};
 use crate::lockfree::sync::unmodelled::Arc;
@@ -29,6 +30,7 @@ pub struct TracerBuilder {
     clock: Option<Arc<dyn Clock>>,
     history: usize,
     reentrant: bool,
+    cpu_usage: bool,
     timeline_events: Option<usize>,
 }
 
@@ -40,11 +42,12 @@ impl TracerBuilder {
             clock: None,
             history: DEFAULT_HISTORY,
             reentrant: false,
+            cpu_usage: false,
             timeline_events: None,
         }
     }
 
-    /// Declares a phase. Each one costs 648 bytes in every recorder.
+    /// Declares a phase. Each one costs 712 bytes in every recorder.
     ///
     /// V8's log tools know the names `mark`, `sweep` and `external`.
     ///
@@ -91,6 +94,14 @@ impl TracerBuilder {
         self
     }
 
+    /// Records the process's CPU time and major page faults during each pause, by which a starved
+    /// or swapping process is told from a slow collector. That takes two system calls a pause.
+    /// There are no such figures with a replaced [`clock`](Self::clock), or outside Unix.
+    pub fn cpu_usage(&mut self, is_on: bool) -> &mut Self {
+        self.cpu_usage = is_on;
+        self
+    }
+
     /// Turns the flight recorder on. It keeps the latest `events` steps of each thread, at 80 bytes
     /// each, and as many pauses, at 352. The number is kept within 1 to 1,048,576.
     ///
@@ -112,7 +123,7 @@ impl TracerBuilder {
             self.timeline_events.map(Flight::new),
         );
         let ledger = Ledger::new(&shared, self.history, self.reentrant);
-        Tracer::from_parts(shared, ledger)
+        Tracer::from_parts(ledger, Outlets::new(shared, self.cpu_usage && self.clock.is_none()))
     }
 }
 

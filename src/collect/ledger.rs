@@ -5,21 +5,35 @@ use super::outcome::{Outcome, Progress};
 use super::pauses::{Pause, Pauses};
 use super::totals::Lifetime;
 use crate::estimate::{Estimators, Interval, PauseHistogram, SHORTEST_SAMPLE};
-use crate::record::{Shared, Sink};
-use crate::values::{Allocated, Anomaly, Collection, Kind, Name, Nanos, Tally};
-use crate::values::{PhaseSteps, TracerId, survival_percent};
+use crate::record::{Account, ProcessUsage, Shared, Sink, Survey};
+use crate::values::{Allocated, Anomaly, Collection, Kind, MARKING, Name, Nanos, Tally};
+use crate::values::{LastToStop, PhaseSteps, Roles, Thread, TracerId, survival_percent};
 use std::mem::take;
 use std::time::SystemTime;
+
+/// The place of a record that the next of its kind had to finish.
+const OVERTAKEN: usize = Kind::ALL.len();
 
 /// What the ledger needs from, and gives to, the world outside it.
 pub(super) trait Outlet {
     fn wall_clock(&self) -> SystemTime;
-    /// With no outcome if the host abandoned it.
+    fn pause_began(&mut self);
+    fn world_stopped(&mut self);
+    /// Tells other threads that the pause is over, and returns what the process used during it.
+    fn close_pause(&mut self) -> Option<ProcessUsage>;
+    /// See [`Shared::survey`]. It looks for the last thread to stop if `ends_pause`.
+    fn survey(
+        &self,
+        survey: Survey,
+        ends_pause: bool,
+        roles: &mut Roles,
+    ) -> Option<LastToStop<Option<Thread>>>;
+    /// It has no outcome if the host abandoned the pause.
     fn pause_ended(&mut self, pause: Pause, outcome: Option<&Outcome>);
     fn collection_finished(&mut self, record: &Collection);
 }
 
-struct OpenPause {
+struct CurrentPause {
     start: Nanos,
     /// Summed apart from the time, which an absurd jump of the clock leaves saturated.
     length: Nanos,
@@ -41,13 +55,19 @@ pub(super) struct Ledger {
     unsampled: Interval,
     /// Since the previous collection's last pause.
     interval: Interval,
+    /// How many times `unsampled` has joined the interval.
+    samples: u64,
+    /// The mutators' stalls in the interval, and the longest.
     mutator_step_time: Nanos,
-    pause: Option<OpenPause>,
+    longest_mutator_step: Nanos,
+    pause: Option<CurrentPause>,
     /// By kind: the pauses of a collection whose last pause is still to come.
     earlier_pauses: [Pauses; Kind::ALL.len()],
     sequence: u64,
-    /// By kind: a collection past its last pause that waits for its final sizes.
-    sweeping: Box<[Option<Collection>]>,
+    /// By kind, a collection past its last pause that waits for its final sizes. After those, at
+    /// [`OVERTAKEN`], one that had to make way. Records are built here in place, since they are
+    /// large. A finished one stays only until the tracer takes it.
+    records: Box<[Option<Collection>]>,
 }
 
 impl Ledger {
@@ -63,11 +83,13 @@ impl Ledger {
             accounts: Accounts::new(phases.clone()),
             unsampled: Interval::default(),
             interval: Interval::default(),
+            samples: 0,
             mutator_step_time: Nanos::ZERO,
+            longest_mutator_step: Nanos::ZERO,
             pause: None,
             earlier_pauses: Default::default(),
             sequence: 0,
-            sweeping: vec![None; Kind::ALL.len()].into(),
+            records: no_records(),
         }
     }
 
@@ -95,7 +117,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn begin_pause(&mut self) {
+    pub(super) fn begin_pause(&mut self, outlet: &mut impl Outlet) {
         match &mut self.pause {
             Some(outer) if self.reentrant => return outer.nested += 1,
             Some(missed) => {
@@ -106,7 +128,8 @@ impl Ledger {
             None => {}
         }
         self.take_sample();
-        self.pause = Some(OpenPause {
+        outlet.pause_began();
+        self.pause = Some(CurrentPause {
             start: self.lifetime.elapsed,
             length: Nanos::ZERO,
             time_to_safepoint: None,
@@ -114,89 +137,150 @@ impl Ledger {
         });
     }
 
-    pub(super) fn world_stopped(&mut self) {
+    pub(super) fn world_stopped(&mut self, outlet: &mut impl Outlet) {
         match &mut self.pause {
             Some(pause) if pause.nested > 0 => {}
             Some(pause) if pause.time_to_safepoint.is_none() => {
                 pause.time_to_safepoint = Some(pause.length);
                 // Threads retire their allocation buffers on the way to the safepoint.
                 self.take_sample();
+                outlet.world_stopped();
             }
             _ => self.anomaly(Anomaly::UnmatchedCall, 1),
         }
     }
 
+    pub(super) fn take_record(&mut self, place: usize) -> Option<Collection> {
+        self.records[place].take()
+    }
+
+    /// If this finished a record, it returns the place from which that must be taken.
     pub(super) fn end_pause(
         &mut self,
         outcome: &Outcome,
         outlet: &mut impl Outlet,
-    ) -> Option<Collection> {
-        if let Some(OpenPause { nested: nested @ 1.., .. }) = &mut self.pause {
+    ) -> Option<usize> {
+        if let Some(CurrentPause { nested: nested @ 1.., .. }) = &mut self.pause {
             *nested -= 1;
             return None;
         }
-        let pause = self.close_pause()?;
+        let pause = self.close_pause(outlet)?;
         outlet.pause_ended(pause, Some(outcome));
-        let mut finished = self.sweeping[outcome.kind as usize].take();
-        if let Some(overtaken) = &mut finished {
+        let (kind, place) = (outcome.kind, outcome.kind as usize);
+        let overtaken = self.records[place].is_some().then(|| {
             self.anomaly(Anomaly::MissedFinish, 1);
-            self.finish(overtaken, outlet);
+            self.finish_sweep(kind, outlet);
+            self.records.swap(place, OVERTAKEN);
+            self.records[place] = None;
+            OVERTAKEN
+        });
+        self.accounts.end_pause(kind, outcome.progress);
+        self.credit_marked_bytes(outcome);
+        let survey = Survey { decided: self.accounts.take_decided(), ..Survey::default() };
+        match outcome.progress {
+            Progress::MorePauses => {
+                let last_to_stop = outlet.survey(survey, true, &mut const { Roles::empty() });
+                self.earlier_pauses[place].add(pause, last_to_stop, outcome);
+                overtaken
+            }
+            Progress::Sweeping => {
+                self.begin_record(pause, outcome, survey, outlet);
+                overtaken
+            }
+            Progress::Finished => {
+                self.begin_record(
+                    pause,
+                    outcome,
+                    Survey { taken: Some(kind.into()), ..survey },
+                    outlet,
+                );
+                self.finish(kind, outlet);
+                Some(place)
+            }
         }
-        self.accounts.end_pause(outcome.kind, outcome.progress);
-        self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
-        self.earlier_pauses[outcome.kind as usize].add(pause, outcome);
-        let record = match outcome.progress {
-            Progress::MorePauses => return finished,
-            Progress::Sweeping => &mut self.sweeping[outcome.kind as usize],
-            Progress::Finished => &mut finished,
-        };
-        let record = record.insert(Collection::new(outcome.kind));
+    }
+
+    /// Fills in all that is known at a collection's last pause, and closes the interval.
+    fn begin_record(
+        &mut self,
+        pause: Pause,
+        outcome: &Outcome,
+        survey: Survey,
+        outlet: &impl Outlet,
+    ) {
+        let place = outcome.kind as usize;
+        let (record, pauses) =
+            (insert_blank(&mut self.records[place]), &mut self.earlier_pauses[place]);
+        record.kind = outcome.kind;
         (record.tracer_id, record.heap_name) = (self.id, self.name);
-        take(&mut self.earlier_pauses[outcome.kind as usize]).fill_in(record);
+        // This takes its place among the record's few names before the workers do.
+        record.roles.name(pauses.latest_thread());
+        let survey = Survey { interval_samples: Some(self.samples), ..survey };
+        pauses.add(pause, outlet.survey(survey, true, &mut record.roles), outcome);
+        take(pauses).fill_in(record);
         outcome.fill_in(record);
         record.marking = self.accounts.take_marking_since_collection().into();
         self.sequence += 1;
         record.sequence = self.sequence;
         record.last_pause_end = self.lifetime.elapsed.into();
         record.mutator_step_time = take(&mut self.mutator_step_time).into();
+        let longest_stall = take(&mut self.longest_mutator_step);
+        record.longest_mutator_step = (longest_stall > Nanos::ZERO).then(|| longest_stall.into());
         take(&mut self.interval).fill_in(record);
         self.estimators.close_interval();
-        if let (Progress::Finished, Some(record)) = (outcome.progress, &mut finished) {
-            self.finish(record, outlet);
-        }
-        finished
     }
 
+    /// If this finished a record, it returns the place from which that must be taken.
     pub(super) fn finish_sweeping(
         &mut self,
         outcome: &Outcome,
         outlet: &mut impl Outlet,
-    ) -> Option<Collection> {
-        let Some(mut record) = self.sweeping[outcome.kind as usize].take() else {
+    ) -> Option<usize> {
+        let place = outcome.kind as usize;
+        let Some(record) = &mut self.records[place] else {
             self.anomaly(Anomaly::UnmatchedCall, 1);
             return None;
         };
-        outcome.fill_in(&mut record);
-        self.accounts.end_sweep(record.kind);
-        self.finish(&mut record, outlet);
-        Some(record)
+        outcome.fill_in(record);
+        self.accounts.end_sweep(outcome.kind);
+        self.credit_marked_bytes(outcome);
+        self.finish_sweep(outcome.kind, outlet);
+        Some(place)
+    }
+
+    fn finish_sweep(&mut self, kind: Kind, outlet: &mut impl Outlet) {
+        let Some(record) = &mut self.records[kind as usize] else { return };
+        let survey = Survey {
+            decided: self.accounts.take_decided(),
+            taken: Some(kind.into()),
+            interval_samples: None,
+        };
+        outlet.survey(survey, false, &mut record.roles);
+        self.finish(kind, outlet);
+    }
+
+    fn credit_marked_bytes(&mut self, outcome: &Outcome) {
+        self.accounts.credit_marked_bytes(outcome.kind, outcome.marked_bytes);
+        self.lifetime.phases[MARKING]
+            .merge(Tally { bytes: outcome.marked_bytes, ..Tally::default() });
+        self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
     }
 
     pub(super) fn is_sweeping(&self) -> bool {
-        self.sweeping.iter().any(Option::is_some)
+        self.records[..OVERTAKEN].iter().any(Option::is_some)
     }
 
     /// Finishes whatever is still sweeping, with the figures that it has.
     pub(super) fn finish_all_sweeping(&mut self, outlet: &mut impl Outlet) {
         for outcome in [Outcome::young(), Outcome::full()] {
-            if self.sweeping[outcome.kind as usize].is_some() {
+            if self.records[outcome.kind as usize].is_some() {
                 self.finish_sweeping(&outcome, outlet);
             }
         }
     }
 
     pub(super) fn abandon_pause(&mut self, outlet: &mut impl Outlet) {
-        if let Some(pause) = self.close_pause() {
+        if let Some(pause) = self.close_pause(outlet) {
             self.lifetime.abandon_pauses(1, pause.length);
             outlet.pause_ended(pause, None);
         }
@@ -204,7 +288,7 @@ impl Ledger {
 
     pub(super) fn abandon_collection(&mut self, kind: Kind) {
         // A collection that is sweeping has had its last pause, so there is nothing to give up.
-        if self.sweeping[kind as usize].is_none() {
+        if self.records[kind as usize].is_none() {
             let Pauses { count, sum, .. } = take(&mut self.earlier_pauses[kind as usize]);
             self.lifetime.abandon_pauses(count, sum);
             self.accounts.abandon(kind);
@@ -216,6 +300,7 @@ impl Ledger {
     }
 
     fn take_sample(&mut self) {
+        self.samples += 1;
         let sample = take(&mut self.unsampled);
         self.extend_interval(sample);
     }
@@ -225,12 +310,12 @@ impl Ledger {
         self.estimators.extend_interval(by);
     }
 
-    fn close_pause(&mut self) -> Option<Pause> {
-        let Some(OpenPause { start, length, time_to_safepoint, .. }) = self.pause.take() else {
+    fn close_pause(&mut self, outlet: &mut impl Outlet) -> Option<Pause> {
+        let Some(CurrentPause { start, length, time_to_safepoint, .. }) = self.pause.take() else {
             self.anomaly(Anomaly::UnmatchedCall, 1);
             return None;
         };
-        let pause = Pause { start, length, time_to_safepoint };
+        let pause = Pause { start, length, time_to_safepoint, usage: outlet.close_pause() };
         self.lifetime.add_pause(pause);
         self.histogram.add(pause.length);
         self.extend_interval(Interval { paused: pause.length, ..Interval::default() });
@@ -238,31 +323,53 @@ impl Ledger {
     }
 
     /// Completes a record, and only then lets the rings and the outlet have it.
-    fn finish(&mut self, record: &mut Collection, outlet: &mut impl Outlet) {
+    fn finish(&mut self, kind: Kind, outlet: &mut impl Outlet) {
+        let Some(record) = &mut self.records[kind as usize] else { return };
         self.accounts.finish(record);
         self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
         record.end = self.lifetime.elapsed.into();
         record.wall_clock = outlet.wall_clock();
         record.survival_percent =
             survival_percent(record.survivor_bytes(), record.young_bytes_before);
-        record.rates = self.estimators.add_collection(record);
+        self.estimators.add_collection(record);
         self.lifetime.add_collection(record);
         outlet.collection_finished(record);
     }
 }
 
+// These two are functions of their own, and copy constants, so that a debug build holds few
+// records on the stack, and not for long.
+fn no_records() -> Box<[Option<Collection>]> {
+    let mut records = Vec::with_capacity(OVERTAKEN + 1);
+    (0..=OVERTAKEN).for_each(|_| records.push(const { None }));
+    records.into()
+}
+
+fn insert_blank(place: &mut Option<Collection>) -> &mut Collection {
+    place.insert(const { Collection::new(Kind::Young) })
+}
+
 impl Sink for Ledger {
-    #[inline]
-    fn steps(&mut self, slot: usize, tally: Tally) {
-        self.lifetime.phases[slot].merge(tally);
-        self.accounts.credit(slot, tally, self.is_paused());
+    fn samples_if_paused(&self) -> Option<u64> {
+        self.is_paused().then_some(self.samples)
     }
 
-    fn mutator_time(&mut self, time: Nanos) {
+    #[inline]
+    fn steps(&mut self, slot: usize, tally: Tally) -> Account {
+        self.lifetime.phases[slot].merge(tally);
+        self.accounts.credit(slot, tally, self.is_paused())
+    }
+
+    fn mutator_steps(&mut self, time: Nanos, longest: Nanos) {
         if !self.is_paused() {
-            self.mutator_step_time += time;
-            self.lifetime.mutator_step_time += time;
+            self.stalls(time, longest);
         }
+    }
+
+    fn stalls(&mut self, time: Nanos, longest: Nanos) {
+        self.mutator_step_time += time;
+        self.longest_mutator_step = self.longest_mutator_step.max(longest);
+        self.lifetime.mutator_step_time += time;
     }
 
     fn foreign_steps(&mut self, tally: Tally) {

@@ -26,6 +26,8 @@ pub struct Outcome {
     young_bytes_before: Option<u64>,
     promoted_bytes: Option<u64>,
     stayed_young_bytes: Option<u64>,
+    heap_limit_bytes: Option<u64>,
+    pub(super) marked_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,12 +48,14 @@ impl Outcome {
         Self::new(Kind::Full, Progress::Finished)
     }
 
-    /// A pause of a full collection that goes on. Of its figures, the record keeps the reasons.
+    /// A pause of a full collection that goes on. Of its figures, the record keeps the reasons
+    /// and the marked bytes.
     pub fn cycle_continues() -> Self {
         Self::new(Kind::Full, Progress::MorePauses)
     }
 
-    /// A pause of a young collection that goes on. Of its figures, the record keeps the reasons.
+    /// A pause of a young collection that goes on. Of its figures, the record keeps the reasons
+    /// and the marked bytes.
     pub fn young_continues() -> Self {
         Self::new(Kind::Young, Progress::MorePauses)
     }
@@ -67,6 +71,8 @@ impl Outcome {
             young_bytes_before: None,
             promoted_bytes: None,
             stayed_young_bytes: None,
+            heap_limit_bytes: None,
+            marked_bytes: 0,
         }
     }
 
@@ -121,6 +127,20 @@ impl Outcome {
         self
     }
 
+    /// The size beyond which the heap cannot grow. With it, the report can say when a leak will
+    /// use up the heap.
+    pub fn heap_limit_bytes(mut self, bytes: u64) -> Self {
+        self.heap_limit_bytes = Some(bytes);
+        self
+    }
+
+    /// Marked bytes that no step has counted, for a host that learns them only at the end. They
+    /// add to the collection's marking.
+    pub fn marked_bytes(mut self, bytes: u64) -> Self {
+        self.marked_bytes = bytes;
+        self
+    }
+
     /// Writes the figures that are known over those in `record`.
     pub(super) fn fill_in(&self, record: &mut Collection) {
         record.reason = self.reason.unwrap_or(record.reason);
@@ -128,6 +148,7 @@ impl Outcome {
         record.before = self.before.or(record.before);
         record.after = self.after.or(record.after);
         record.young_bytes_before = self.young_bytes_before.or(record.young_bytes_before);
+        record.heap_limit_bytes = self.heap_limit_bytes.or(record.heap_limit_bytes);
         record.promoted_bytes = self.promoted_bytes.or(record.promoted_bytes);
         record.stayed_young_bytes = self.stayed_young_bytes.or(record.stayed_young_bytes);
     }

@@ -6,12 +6,18 @@ use super::pauses::Pause;
 use super::reader::Publisher;
 use crate::lockfree::sync::Arc;
 use crate::record::flight::PauseEvent;
-use crate::record::{Shared, Ticks};
-use crate::values::{Collection, HeapSize, Kind, NameWords, Nanos};
+use crate::record::{PauseState, ProcessUsage, Shared, Survey, Ticks};
+use crate::values::{Collection, HeapSize, Kind, LastToStop, NameWords, Nanos, Roles, Thread};
 use std::time::SystemTime;
 
 pub(super) struct Outlets {
     pub shared: Arc<Shared>,
+    /// What the clock read at the last drain.
+    pub last_drain: Ticks,
+    /// The open pause, or else the last one, as other threads were told of it.
+    pause: PauseState,
+    wants_usage: bool,
+    usage_before_pause: Option<ProcessUsage>,
     /// `None` until somebody asks for a reader.
     pub publisher: Option<Publisher>,
     #[cfg(feature = "subscribe")]
@@ -19,8 +25,12 @@ pub(super) struct Outlets {
 }
 
 impl Outlets {
-    pub(super) fn new(shared: Shared) -> Self {
+    pub(super) fn new(shared: Shared, wants_usage: bool) -> Self {
         Self {
+            last_drain: shared.created,
+            pause: PauseState::default(),
+            wants_usage,
+            usage_before_pause: None,
             shared: Arc::new(shared),
             publisher: None,
             #[cfg(feature = "subscribe")]
@@ -29,7 +39,8 @@ impl Outlets {
     }
 
     /// Follows each drain, at which the clock read `now` and the tracer's time was `elapsed`.
-    pub(super) fn drained(&self, now: Ticks, elapsed: Nanos) {
+    pub(super) fn drained(&mut self, now: Ticks, elapsed: Nanos) {
+        self.last_drain = now;
         if let Some(flight) = &self.shared.flight {
             flight.align_clock(&self.shared, now, elapsed);
         }
@@ -56,6 +67,29 @@ impl Outlet for Outlets {
         self.shared.timebase.wall_clock()
     }
 
+    fn pause_began(&mut self) {
+        self.shared.board.begin(&mut self.pause, self.last_drain);
+        self.usage_before_pause = self.wants_usage.then(ProcessUsage::now).flatten();
+    }
+
+    fn world_stopped(&mut self) {
+        self.shared.board.world_stopped(&mut self.pause, self.last_drain);
+    }
+
+    fn close_pause(&mut self) -> Option<ProcessUsage> {
+        self.shared.board.end(&mut self.pause, self.last_drain);
+        self.usage_before_pause.and_then(|before| Some(ProcessUsage::now()?.since(before)))
+    }
+
+    fn survey(
+        &self,
+        survey: Survey,
+        ends_pause: bool,
+        roles: &mut Roles,
+    ) -> Option<LastToStop<Option<Thread>>> {
+        self.shared.survey(survey, ends_pause.then_some(&self.pause), roles)
+    }
+
     fn pause_ended(&mut self, pause: Pause, outcome: Option<&Outcome>) {
         let Some(outcome) = outcome else {
             return self.add_to_flight(pause, "abandoned pause", "", [HeapSize::new(); 2]);
@@ -77,8 +111,7 @@ impl Outlet for Outlets {
     fn collection_finished(&mut self, record: &Collection) {
         // The size after a sweep has no pause to go with, so it gets an event of no length.
         if record.end > record.last_pause_end {
-            let swept =
-                Pause { start: record.end.into(), length: Nanos::ZERO, time_to_safepoint: None };
+            let swept = Pause { start: record.end.into(), ..Pause::default() };
             self.add_to_flight(swept, "", "", [HeapSize::new(), record.after]);
         }
         #[cfg(feature = "subscribe")]

@@ -1,14 +1,16 @@
 //! The pauses of one collection.
 
 use super::Outcome;
-use crate::values::{Collection, Nanos};
+use crate::record::ProcessUsage;
+use crate::values::{Collection, LastToStop, Nanos, Thread};
 
 /// One pause that has ended.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Pause {
     pub start: Nanos,
     pub length: Nanos,
     pub time_to_safepoint: Option<Nanos>,
+    pub usage: Option<ProcessUsage>,
 }
 
 /// The pauses of a collection so far, and the reasons given with them.
@@ -20,12 +22,20 @@ pub(super) struct Pauses {
     longest: Nanos,
     last: Nanos,
     time_to_safepoint: Option<Nanos>,
+    usage: Option<ProcessUsage>,
+    /// The latest of the pauses' last threads to stop.
+    last_to_stop: Option<LastToStop<Option<Thread>>>,
     reason: Option<&'static str>,
     collector_reason: Option<&'static str>,
 }
 
 impl Pauses {
-    pub(super) fn add(&mut self, pause: Pause, outcome: &Outcome) {
+    pub(super) fn add(
+        &mut self,
+        pause: Pause,
+        last_to_stop: Option<LastToStop<Option<Thread>>>,
+        outcome: &Outcome,
+    ) {
         self.count += 1;
         self.start.get_or_insert(pause.start);
         self.sum += pause.length;
@@ -34,8 +44,21 @@ impl Pauses {
         if let Some(wait) = pause.time_to_safepoint {
             *self.time_to_safepoint.get_or_insert_default() += wait;
         }
+        if let Some(usage) = pause.usage {
+            let sum = self.usage.get_or_insert_default();
+            sum.cpu_time += usage.cpu_time;
+            sum.major_faults = sum.major_faults.saturating_add(usage.major_faults);
+        }
+        if last_to_stop.map(|last| last.late) > self.last_to_stop.map(|last| last.late) {
+            self.last_to_stop = last_to_stop;
+        }
         self.reason = outcome.reason.or(self.reason);
         self.collector_reason = outcome.collector_reason.or(self.collector_reason);
+    }
+
+    /// The thread that the record will name as the last to stop, unless a later pause has a later one.
+    pub(super) fn latest_thread(&self) -> Option<Thread> {
+        self.last_to_stop?.who
     }
 
     pub(super) fn fill_in(&self, record: &mut Collection) {
@@ -45,6 +68,12 @@ impl Pauses {
         record.longest_pause = self.longest.into();
         record.last_pause = self.last.into();
         record.time_to_safepoint = self.time_to_safepoint.map(Into::into);
+        record.cpu_time = self.usage.map(|usage| usage.cpu_time.into());
+        record.major_faults = self.usage.map(|usage| usage.major_faults);
+        if let Some(LastToStop { who, late, alone }) = self.last_to_stop {
+            record.roles.last_to_stop =
+                Some(LastToStop { who: record.roles.name(who), late, alone });
+        }
         record.reason = self.reason.unwrap_or(record.reason);
         record.collector_reason = self.collector_reason;
     }

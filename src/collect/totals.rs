@@ -4,7 +4,7 @@ use super::pauses::Pause;
 use crate::values::{
     Allocated, Anomalies, Collection, HeapSize, Kind, MARKING, Nanos, PHASE_SLOTS,
 };
-use crate::values::{Anomaly, PhaseSteps, PhaseTable, Space, Steps, Tally};
+use crate::values::{Anomaly, Cause, PhaseSteps, PhaseTable, Space, Steps, Tally};
 use bytemuck::{Pod, Zeroable};
 use std::time::Duration;
 
@@ -54,7 +54,8 @@ pub struct Totals {
     pub longest_pause: Duration,
     /// The part of `paused` before the world was stopped.
     pub time_to_safepoint: Duration,
-    /// The thread time that mutators spent on steps outside pauses. Nested steps count once.
+    /// The thread time that mutators spent outside pauses on steps, or waiting for memory. Nested
+    /// steps count once.
     pub mutator_step_time: Duration,
     /// Each of the heap's sizes after the last collection that gave it.
     pub heap_size: HeapSize,
@@ -62,9 +63,15 @@ pub struct Totals {
     pub foreign_steps: Steps,
     /// Misuse and oddities that the tracer worked around.
     pub anomalies: Anomalies,
+    slow_pauses: [u64; Cause::COUNT],
 }
 
 impl Totals {
+    /// How many finished collections had a slow pause with this cause. It is 0 for `Usual`.
+    pub fn slow_pauses(&self, cause: Cause) -> u64 {
+        self.slow_pauses.get(cause as usize).copied().unwrap_or(0)
+    }
+
     /// The share of the tracer's life outside every pause, from 0 to 1.
     pub fn mutator_utilization(&self) -> Option<f64> {
         let running = self.elapsed.saturating_sub(self.paused);
@@ -91,6 +98,7 @@ pub(crate) struct Lifetime {
     pub mutator_step_time: Nanos,
     pub foreign_steps: Tally,
     anomalies: [u64; Anomaly::COUNT],
+    pub slow_pauses: [u64; Cause::COUNT],
     pub phases: [Tally; PHASE_SLOTS],
     pub pause_buckets: [u64; PAUSE_BUCKETS.len()],
     /// One more than each size, so that 0 is unknown.
@@ -139,6 +147,9 @@ impl Lifetime {
 
     pub(super) fn add_collection(&mut self, record: &Collection) {
         self.collections[record.kind as usize] += 1;
+        if let Some(count) = self.slow_pauses.get_mut(record.explanation.cause as usize) {
+            *count += 1;
+        }
         self.settle_pauses(record.pauses, record.pause.into());
         let HeapSize { object_bytes, committed_bytes, hole_bytes } =
             record.after.or(self.heap_size());
@@ -173,6 +184,7 @@ impl Lifetime {
             heap_size: self.heap_size(),
             foreign_steps: self.foreign_steps.into(),
             anomalies: self.anomalies(),
+            slow_pauses: self.slow_pauses,
         };
         phases.label_into(&mut totals.phases, self.phases.iter().copied());
         totals

@@ -6,10 +6,10 @@ use super::reader::{PausePercentiles, Publisher, Reader};
 use super::{Outcome, Totals, TracerBuilder};
 use crate::estimate::Estimates;
 use crate::lockfree::sync::Arc;
-use crate::record::{Recorder, Recorders, Role, Shared, Sink, Ticks};
+use crate::record::{Recorder, Recorders, Role, Sink};
 use crate::values::{Anomaly, Collection, Kind, Nanos, PhaseSteps, Rate, Space, TracerId};
+use std::fmt;
 use std::time::Duration;
-use std::{fmt, mem};
 
 /// The collector's side of one heap.
 ///
@@ -35,7 +35,6 @@ use std::{fmt, mem};
 pub struct Tracer {
     ledger: Box<Ledger>,
     outlets: Outlets,
-    last_drain: Ticks,
 }
 
 impl Tracer {
@@ -49,8 +48,8 @@ impl Tracer {
         TracerBuilder::new()
     }
 
-    pub(super) fn from_parts(shared: Shared, ledger: Ledger) -> Self {
-        Self { ledger: Box::new(ledger), last_drain: shared.created, outlets: Outlets::new(shared) }
+    pub(super) fn from_parts(ledger: Ledger, outlets: Outlets) -> Self {
+        Self { ledger: Box::new(ledger), outlets }
     }
 
     /// The id that its log lines and exports carry.
@@ -74,7 +73,7 @@ impl Tracer {
         publisher.reader(&self.outlets.shared)
     }
 
-    /// A queue that holds up to `capacity` finished collections, at about 2 KiB each, for one
+    /// A queue that holds up to `capacity` finished collections, at about 4 KiB each, for one
     /// other thread to take. The capacity is kept within 1 to 65,536. This allocates.
     #[cfg(feature = "subscribe")]
     pub fn subscribe(&mut self, capacity: usize) -> super::Subscriber {
@@ -98,7 +97,7 @@ impl Tracer {
     /// Begins a pause. Call it just before asking the mutators to stop.
     pub fn begin_pause(&mut self) {
         self.drain();
-        self.ledger.begin_pause();
+        self.ledger.begin_pause(&mut self.outlets);
         if let Some(publisher) = &self.outlets.publisher {
             publisher.announce_pause();
         }
@@ -110,7 +109,7 @@ impl Tracer {
     /// this call, that line is the pause's begin.
     pub fn world_stopped(&mut self) {
         self.drain();
-        self.ledger.world_stopped();
+        self.ledger.world_stopped(&mut self.outlets);
     }
 
     /// Ends the pause, and says what it was. Call it just before the mutators resume.
@@ -121,7 +120,7 @@ impl Tracer {
         self.drain();
         let finished = self.ledger.end_pause(&outcome, &mut self.outlets);
         self.publish();
-        finished
+        self.ledger.take_record(finished?)
     }
 
     /// Finishes the collection of `outcome`'s kind that was
@@ -144,7 +143,7 @@ impl Tracer {
         self.drain();
         let finished = self.ledger.finish_sweeping(&outcome, &mut self.outlets);
         self.publish();
-        finished
+        self.ledger.take_record(finished?)
     }
 
     /// Ends a pause that collected nothing, with any nested in it. It counts in the totals as a
@@ -211,7 +210,7 @@ impl Tracer {
         let (shared, ledger) = (&*self.outlets.shared, &mut *self.ledger);
         let now = shared.timebase.now();
         // Time is a sum of differences, so it moves on at once after a step back.
-        let elapsed = shared.timebase.between(mem::replace(&mut self.last_drain, now), now);
+        let elapsed = shared.timebase.between(self.outlets.last_drain, now);
         ledger.anomaly(Anomaly::ClockReversal, elapsed.is_none().into());
         let allocated = shared.drain(ledger);
         ledger.advance(elapsed.unwrap_or(Nanos::ZERO), allocated);

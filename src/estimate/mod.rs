@@ -5,6 +5,7 @@
 
 mod allocation;
 mod allocation_forecaster;
+mod causes;
 mod collections;
 mod estimates;
 mod forecaster;
@@ -14,6 +15,7 @@ mod percentiles;
 mod ring;
 #[cfg(feature = "allocator")]
 mod sampled_rate;
+mod usual;
 mod whole_run;
 mod work;
 
@@ -26,10 +28,11 @@ pub(crate) use percentiles::PauseHistogram;
 pub(crate) use sampled_rate::SampledRate;
 pub(crate) use whole_run::WholeRun;
 
-use crate::values::{Collection, LoggedRates, Nanos, PhaseIds, Space, Tally};
+use crate::values::{Collection, Kind, LoggedRates, Nanos, PhaseIds, Space, Tally};
 pub(crate) use crate::values::{DEFAULT_HISTORY, LONGEST_HISTORY};
 use collections::CollectionHistory;
 use forecasts::Forecasts;
+use usual::Usual;
 
 /// A voluntary sample this soon after the previous one would add only noise to the rate.
 pub(crate) const SHORTEST_SAMPLE: Nanos = Nanos(1_000_000);
@@ -39,6 +42,8 @@ pub(crate) struct Estimators {
     allocation: AllocationHistory,
     collections: CollectionHistory,
     forecasts: Option<Box<Forecasts>>,
+    /// By kind of collection.
+    usual: Box<[Usual]>,
     /// Brought up to date by every change, so that a query is a division.
     estimates: Box<Estimates>,
 }
@@ -50,6 +55,7 @@ impl Estimators {
             allocation: AllocationHistory::new(history),
             collections: CollectionHistory::new(history, phase_slots),
             forecasts: Some(Box::default()),
+            usual: Kind::ALL.iter().map(|_| Usual::new(phase_slots)).collect(),
             estimates: Estimates::empty(phase_ids),
         }
     }
@@ -96,18 +102,22 @@ impl Estimators {
         self.estimates.0.open_cycle = marking;
     }
 
-    /// Learns from a complete record, and returns the estimates that its log line prints.
-    pub(crate) fn add_collection(&mut self, collection: &Collection) -> LoggedRates {
+    /// Learns from a complete record. The record gets the verdict on its pause, and the estimates
+    /// that its log line prints.
+    pub(crate) fn add_collection(&mut self, collection: &mut Collection) {
+        let usual = &mut self.usual[collection.kind as usize];
+        collection.explanation = causes::explain(collection, usual);
+        usual.add(collection);
         let figures = &mut self.estimates.0;
         self.collections.add(collection, &mut figures.collections);
         if let Some(forecasts) = &mut self.forecasts {
             forecasts.add_collection(collection, figures.open_cycle, &mut figures.outlooks);
         }
-        LoggedRates {
+        collection.rates = LoggedRates {
             history: self.history,
             young_speed: self.estimates.young_speed(),
             marking_speed: self.estimates.marking_speed(),
             young_allocation: self.allocation.closed_sums().rate_in(Space::Young),
-        }
+        };
     }
 }

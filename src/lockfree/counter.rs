@@ -15,6 +15,22 @@ impl Counter {
         self.0.store(load_own(&self.0).wrapping_add(amount), Relaxed);
     }
 
+    /// Only the owner may call this.
+    #[inline]
+    pub(crate) fn set(&self, total: u64) {
+        // Each store that changes nothing would double the schedules that loom must try.
+        if !cfg!(gc_tracer_loom) || self.own() != total {
+            self.0.store(total, Relaxed);
+        }
+    }
+
+    /// The total, for the owner.
+    #[inline]
+    pub(crate) fn own(&self) -> u64 {
+        load_own(&self.0)
+    }
+
+    /// The total, for any thread.
     #[inline]
     pub(crate) fn get(&self) -> u64 {
         self.0.load(Relaxed)
@@ -34,6 +50,11 @@ impl Cursor {
         gain
     }
 
+    #[inline]
+    pub(crate) fn set(&self, total: u64) {
+        self.0.store(total, Relaxed);
+    }
+
     /// The total, for the collector.
     #[inline]
     pub(crate) fn position(&self) -> u64 {
@@ -42,7 +63,7 @@ impl Cursor {
 
     /// The total, for another thread.
     #[inline]
-    pub(super) fn get(&self) -> u64 {
+    pub(crate) fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
 }

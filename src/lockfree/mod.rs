@@ -6,6 +6,7 @@
 
 #[cfg(any(feature = "profile", gc_tracer_models))]
 mod address_map;
+mod bulletin;
 mod counter;
 mod journal;
 #[cfg(any(feature = "monitor", gc_tracer_models))]
@@ -19,13 +20,14 @@ pub(crate) mod sync;
 
 #[cfg(any(feature = "profile", gc_tracer_models))]
 pub use address_map::AddressMap;
+pub(crate) use bulletin::Bulletin;
 pub(crate) use counter::{Counter, Cursor};
 pub use journal::Journal;
 #[cfg(any(feature = "monitor", gc_tracer_models))]
 pub use mailbox::Mailbox;
 #[cfg(feature = "profile")]
 pub(crate) use once_box::OnceBox;
-pub(crate) use registry::{Claim, Registry};
+pub(crate) use registry::{Claim, Registry, set_bits};
 pub(crate) use signal::Signal;
 pub(crate) use step_ring::{Drained, Shortcut, StepRings, StepSums};
 

@@ -3,6 +3,7 @@
 //! A buffer is never freed before its registry, and its next owner continues its totals, so a
 //! thread's exit needs no flush. Two bitmaps per chunk let a drain skip the idle buffers.
 
+use super::Cursor;
 use super::once_box::{Global, Memory, OnceBox};
 use crate::lockfree::sync::{Acquire, AtomicPtr, AtomicU64, Relaxed, Release, const_fn};
 use std::ops::Deref;
@@ -18,6 +19,8 @@ struct Chunk<T: Send + Sync, M: Memory> {
     owned: AtomicU64,
     /// A bit for each slot that was released since the last drain.
     released: AtomicU64,
+    /// A bit for each slot that a drain has visited, until a revisit lets it go.
+    visited: Cursor,
     next: OnceBox<Self, M>,
     slots: [OnceBox<T, M>; CHUNK_SLOTS],
 }
@@ -27,6 +30,7 @@ impl<T: Send + Sync, M: Memory> Chunk<T, M> {
         Self {
             owned: AtomicU64::new(0),
             released: AtomicU64::new(0),
+            visited: Cursor::default(),
             next: OnceBox::new(),
             slots: std::array::from_fn(|_| OnceBox::new()),
         }
@@ -116,15 +120,23 @@ impl<T: Send + Sync, M: Memory> Registry<T, M> {
     #[inline]
     pub(crate) fn for_each_active(&self, mut visit: impl FnMut(&T)) {
         for chunk in self.chunks() {
-            let mut active = chunk.take_active();
-            while active != 0 {
-                let slot = active.trailing_zeros() as usize;
-                active &= active - 1;
-                // Empty while its first owner is still making it.
-                if let Some(buffer) = chunk.slots[slot].get() {
-                    visit(buffer);
-                }
+            let active = chunk.take_active();
+            chunk.visited.set(chunk.visited.position() | active);
+            // A slot is empty while its first owner is still making its buffer.
+            set_bits(active).filter_map(|slot| chunk.slots[slot].get()).for_each(&mut visit);
+        }
+    }
+
+    /// Visits each buffer that was active since the last call, or for which `keep` then returned
+    /// `true`. Wait-free. Only the collector may call this.
+    #[inline]
+    pub(crate) fn revisit<'a>(&'a self, mut keep: impl FnMut(&'a T) -> bool) {
+        for chunk in self.chunks() {
+            let mut kept = 0;
+            for slot in set_bits(chunk.visited.position()) {
+                kept |= u64::from(chunk.slots[slot].get().is_some_and(&mut keep)) << slot;
             }
+            chunk.visited.set(kept);
         }
     }
 
@@ -146,6 +158,16 @@ impl<T: Send + Sync, M: Memory> Drop for Registry<T, M> {
             self.first = rest;
         }
     }
+}
+
+/// The places of the bits that are set, from the lowest.
+#[inline]
+pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(lowest)
+    })
 }
 
 /// The right to write one buffer. The pointers are valid by the contract of [`Registry::claim`].

@@ -114,11 +114,12 @@ struct Cut {
 }
 
 #[repr(C, align(64))]
-struct Ring {
+struct Ring<Extra> {
     blocks: [[Entry; BLOCK]; 2],
     /// By block.
     checkpoints: [Checkpoint; 2],
     cut: Cut,
+    extra: Extra,
 }
 
 /// The newest step numbers of several rings, in one cache line.
@@ -130,16 +131,16 @@ impl SequenceLine {
     const RINGS: usize = if cfg!(gc_tracer_loom) { 1 } else { 8 };
 }
 
-/// One thread's rings, by the slot of their phase.
-pub(crate) struct StepRings {
+/// One thread's rings, by the slot of their phase. Each also carries an `Extra` for the caller.
+pub(crate) struct StepRings<Extra> {
     /// These lie side by side, so that a drain rules out all the rings with a few loads.
     sequences: Box<[SequenceLine]>,
-    rings: Box<[Ring]>,
+    rings: Box<[Ring<Extra>]>,
     /// The sum of the rings' cuts. No ring has a new step while the sequences have the same sum.
     steps_drained: Cursor,
 }
 
-impl StepRings {
+impl<Extra: Default> StepRings<Extra> {
     pub(crate) fn new(slots: usize) -> Self {
         let lines = slots.div_ceil(SequenceLine::RINGS);
         Self {
@@ -162,18 +163,32 @@ impl StepRings {
         numbers.fold(0, u64::wrapping_add) != self.steps_drained.position()
     }
 
-    /// Gives `found` the slot and the new steps of each ring that has any, and moves the cuts.
-    /// Only the collector may call this.
+    /// Calls `found` for each ring that has new steps, and moves the cuts. `found` gets the ring's
+    /// slot and extra, its previous cut, and the steps. Only the collector may call this.
     #[inline]
-    pub(crate) fn drain(&self, mut found: impl FnMut(usize, Drained)) {
+    pub(crate) fn drain(&self, mut found: impl FnMut(usize, &Extra, u64, Drained)) {
         let mut steps_drained = 0_u64;
         for (slot, ring) in self.rings.iter().enumerate() {
+            let cut = ring.cut.step.position();
             if let Some(drained) = ring.drain(self.sequence(slot)) {
-                found(slot, drained);
+                found(slot, &ring.extra, cut, drained);
             }
             steps_drained = steps_drained.wrapping_add(ring.cut.step.position());
         }
         self.steps_drained.advance_to(steps_drained);
+    }
+
+    #[inline]
+    pub(crate) fn extra(&self, slot: usize) -> &Extra {
+        &self.rings[slot].extra
+    }
+
+    /// Each ring's extra and running totals, for any thread. Their `longest` means nothing.
+    pub(crate) fn totals(&self) -> impl Iterator<Item = (&Extra, StepSums)> {
+        self.rings
+            .iter()
+            .enumerate()
+            .map(|(slot, ring)| (&ring.extra, ring.totals(self.sequence(slot))))
     }
 
     #[inline(always)]
@@ -184,29 +199,29 @@ impl StepRings {
 
 /// The writer's own pointers to its rings. [`StepRings::push`] must load them and check two bounds
 /// for each step, while with this the compiler does so once for a whole loop.
-pub(crate) struct Shortcut {
+pub(crate) struct Shortcut<Extra> {
     sequences: NonNull<SequenceLine>,
-    rings: NonNull<Ring>,
+    rings: NonNull<Ring<Extra>>,
     /// How many rings there are, or 0 if the shortcut is closed.
-    slots: usize,
+    slots: u32,
     /// The same, or 0 while the caller wants notice of each step. The usual step tests only this.
-    slots_without_notice: usize,
+    slots_without_notice: u32,
 }
 
 // SAFETY: a shortcut acts as shared references to atomics.
-unsafe impl Send for Shortcut {}
+unsafe impl<Extra: Sync> Send for Shortcut<Extra> {}
 // SAFETY: as above.
-unsafe impl Sync for Shortcut {}
+unsafe impl<Extra: Sync> Sync for Shortcut<Extra> {}
 
-impl Shortcut {
+impl<Extra: Default> Shortcut<Extra> {
     /// # Safety
     /// `rings` must outlive every call of [`push`](Self::push).
-    pub(crate) unsafe fn to(rings: &StepRings) -> Self {
+    pub(crate) unsafe fn to(rings: &StepRings<Extra>) -> Self {
         Self {
             sequences: NonNull::from(&*rings.sequences).cast(),
             rings: NonNull::from(&*rings.rings).cast(),
-            slots: rings.rings.len(),
-            slots_without_notice: rings.rings.len(),
+            slots: rings.rings.len() as u32,
+            slots_without_notice: rings.rings.len() as u32,
         }
     }
 
@@ -224,10 +239,10 @@ impl Shortcut {
     /// wanted, or if it is going to return `false`.
     #[inline(always)]
     pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64, notice: impl FnOnce()) -> bool {
-        if slot >= self.slots_without_notice {
+        if slot >= self.slots_without_notice as usize {
             rarely();
             notice();
-            if slot >= self.slots {
+            if slot >= self.slots as usize {
                 return false;
             }
         }
@@ -245,12 +260,13 @@ impl Shortcut {
     }
 }
 
-impl Ring {
+impl<Extra: Default> Ring<Extra> {
     fn new() -> Self {
         Self {
             blocks: array::from_fn(|_| array::from_fn(|_| Entry::default())),
             checkpoints: Default::default(),
             cut: Cut::default(),
+            extra: Extra::default(),
         }
     }
 
@@ -358,6 +374,20 @@ impl Ring {
             }
         }
         Some(Drained::Deferred)
+    }
+
+    /// A reader that the writer keeps lapping gets the totals at the last drain instead.
+    fn totals(&self, sequence: &Sequence) -> StepSums {
+        let attempt = |_| {
+            let newest = sequence.newest();
+            let (start, _) = self.checkpoint_before(newest);
+            let totals = self.add_entries(start, newest);
+            (start.steps + 1 >= sequence.oldest_intact(ENTRIES)).then_some(totals)
+        };
+        (0..READ_ATTEMPTS).find_map(attempt).unwrap_or_else(|| {
+            let Cut { step, bytes, nanos } = &self.cut;
+            StepSums { steps: step.get(), bytes: bytes.get(), nanos: nanos.get(), longest: 0 }
+        })
     }
 
     /// The checkpoint of the block that holds `step`, and the cut that its maximum starts from.

@@ -19,6 +19,13 @@ pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use imp::*;
 pub(crate) use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+/// Keeps the compiler from moving memory accesses across it, for the sake of a signal handler on
+/// the same thread. It orders nothing between threads, so no loom model can need it.
+#[inline]
+pub(crate) fn signal_fence() {
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+}
+
 /// For state that orders nothing and that loom need not explore: ids, clocks and the names
 /// that were read from logs.
 pub(crate) mod unmodelled {

@@ -57,6 +57,15 @@ keys! {
     LongestPause = "gc.longest_pause",
     LastPause = "gc.last_pause",
     TimeToSafepoint = "gc.time_to_safepoint",
+    CpuTime = "gc.cpu",
+    MajorFaults = "gc.major_faults",
+    LongestMutatorStep = "gc.longest_mutator_step",
+    HeapLimit = "gc.heap_limit",
+    LateThread = "gc.late_thread",
+    Late = "gc.late",
+    LateAlone = "gc.late_alone",
+    TopAllocator = "gc.top_allocator",
+    TopAllocated = "gc.top_allocated",
     PausedInInterval = "gc.paused",
     MutatorStepTime = "gc.mutator_steps_took",
     AllocatedYoung = "gc.allocated_young",
@@ -88,6 +97,39 @@ impl Key {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+/// Keys that are a prefix, and then a thread's number or a phase's name.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Family {
+    ThreadName,
+    ThreadId,
+    Threads,
+    Busiest,
+    BusiestTime,
+    Outside,
+}
+
+impl Family {
+    pub(crate) const ALL: [Self; 6] = [
+        Self::ThreadName,
+        Self::ThreadId,
+        Self::Threads,
+        Self::Busiest,
+        Self::BusiestTime,
+        Self::Outside,
+    ];
+
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::ThreadName => "gc.thread.",
+            Self::ThreadId => "gc.thread_id.",
+            Self::Threads => "gc.threads.",
+            Self::Busiest => "gc.busiest.",
+            Self::BusiestTime => "gc.busiest_took.",
+            Self::Outside => "gc.outside.",
+        }
     }
 }
 

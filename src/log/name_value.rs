@@ -1,8 +1,10 @@
 //! The name=value line, for programs. It holds the whole record.
 
-use super::keys::{self, Key};
+use super::keys::{self, Family, Key};
 use super::{Millis, write_prefix};
-use crate::values::{Collection, DEFAULT_HISTORY, Kind, Rate, Space, survival_percent};
+use crate::values::{
+    Collection, DEFAULT_HISTORY, Kind, Nanos, Rate, Space, Steps, Who, survival_percent,
+};
 use arrayvec::ArrayVec;
 use std::fmt::{self, Display, Write};
 use std::time::{Duration, SystemTime};
@@ -109,7 +111,7 @@ impl Pairs<'_, '_> {
         if record.kind == Kind::Young {
             self.time(Key::YoungLongestStep, record.marking.longest)?;
             let own = record.credited_marking;
-            if own.steps > 0 {
+            if own != Steps::default() {
                 self.pair(Key::OwnSteps, own.steps)?;
                 self.time(Key::OwnStepsTime, own.duration)?;
                 self.pair(Key::OwnMarked, own.bytes)?;
@@ -120,6 +122,11 @@ impl Pairs<'_, '_> {
             self.time(Key::MarkingOutsidePauses, record.marking_outside_pauses)?;
             self.time(Key::MarkingWallTime, record.marking_wall_time)?;
         }
+        self.optional(Key::HeapLimit, record.heap_limit_bytes)?;
+        self.optional(Key::CpuTime, record.cpu_time.map(Millis::<3>))?;
+        self.optional(Key::MajorFaults, record.major_faults)?;
+        self.optional(Key::LongestMutatorStep, record.longest_mutator_step.map(Millis::<3>))?;
+        self.roles(record)?;
         self.optional(Key::History, Some(record.rates.history).filter(|&n| n != DEFAULT_HISTORY))?;
         for (place, key) in self.unknown.iter().enumerate() {
             match place {
@@ -129,6 +136,38 @@ impl Pairs<'_, '_> {
         }
         // Last, and with a fixed number of decimals, so that a reader can tell a cut line.
         self.time(Key::End, record.end)
+    }
+
+    fn roles(&mut self, record: &Collection) -> fmt::Result {
+        let (roles, number) = (&record.roles, |who: Who| who.map_or(0, |place| place + 1));
+        for (thread, number) in roles.threads.iter().zip(1..) {
+            self.member(Family::ThreadName, number, Word(thread.name()))?;
+            thread.os_id().map_or(Ok(()), |id| self.member(Family::ThreadId, number, id))?;
+        }
+        if let Some(last) = roles.last_to_stop {
+            self.pair(Key::LateThread, number(last.who))?;
+            self.time(Key::Late, last.late.into())?;
+            self.time(Key::LateAlone, last.alone.into())?;
+        }
+        if let Some((who, bytes)) = roles.top_allocator {
+            self.pair(Key::TopAllocator, number(who))?;
+            self.pair(Key::TopAllocated, bytes)?;
+        }
+        for (&(phase, _), share) in record.phases.slots.iter().zip(&roles.phases) {
+            if share.threads > 0 {
+                self.member(Family::Threads, phase, share.threads)?;
+                self.member(Family::Busiest, phase, number(share.busiest))?;
+                self.member(Family::BusiestTime, phase, Millis::<3>(share.busiest_time.into()))?;
+            }
+            if share.outside_pauses > Nanos::ZERO {
+                self.member(Family::Outside, phase, Millis::<3>(share.outside_pauses.into()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn member(&mut self, family: Family, member: impl Display, value: impl Display) -> fmt::Result {
+        self.pair(format_args!("{}{member}", family.prefix()), value)
     }
 
     fn pair(&mut self, key: impl Display, value: impl Display) -> fmt::Result {

@@ -1,6 +1,9 @@
 //! One thread's buffer: the only memory that a recorder and the collector share.
 
 use super::flight::Track;
+use super::owner::Owner;
+use super::safepoint::Arrival;
+use super::survey::{Account, Books, PhaseBook};
 use crate::lockfree::{Counter, Cursor, Drained, StepRings};
 use crate::values::{Allocated, Anomaly, Nanos, Space, Tally};
 
@@ -13,16 +16,24 @@ pub(crate) enum Role {
 
 /// Takes what a drain finds, apart from allocated bytes.
 pub(crate) trait Sink {
-    fn steps(&mut self, slot: usize, tally: Tally);
-    /// The time that one mutator spent on the steps just given, with nested ones counted once.
-    fn mutator_time(&mut self, time: Nanos);
+    /// While a pause is open, how many samples of allocation have been taken.
+    fn samples_if_paused(&self) -> Option<u64>;
+    /// Returns the account that the steps are credited to.
+    fn steps(&mut self, slot: usize, tally: Tally) -> Account;
+    /// One mutator's time on the steps just given, with nested ones counted once.
+    fn mutator_steps(&mut self, time: Nanos, longest: Nanos);
+    /// One mutator's time that is known to lie outside pauses, and that no call above has.
+    fn stalls(&mut self, time: Nanos, longest: Nanos);
     fn foreign_steps(&mut self, tally: Tally);
     fn anomaly(&mut self, anomaly: Anomaly, count: u64);
 }
 
-/// The totals of misuse: as the owner's [`Counter`]s, or as the collector's [`Cursor`]s into them.
+/// Totals that most buffers never use: as the owner's [`Counter`]s, or as the collector's
+/// [`Cursor`]s into them.
 #[derive(Default)]
-struct Misuse<T> {
+struct Rare<T> {
+    /// Waits for memory, and the parts outside pauses of steps that overlapped a pause.
+    stall_nanos: T,
     foreign_steps: T,
     foreign_bytes: T,
     foreign_nanos: T,
@@ -33,16 +44,22 @@ struct Misuse<T> {
 #[repr(C)]
 pub(crate) struct Buffer {
     allocated: [Counter; Space::COUNT],
-    /// Above 0 once `misuse` has anything, so that a drain can skip that.
-    has_misuse: Counter,
+    /// Above 0 once `rare` has anything, so that a drain can skip that.
+    has_rare: Counter,
     allocated_drained: [Cursor; Space::COUNT],
-    pub(super) steps: StepRings,
-    /// The time that steps share with steps inside them, and that the rings so hold twice.
+    pub(super) arrival: Arrival,
+    pub(super) steps: StepRings<PhaseBook>,
+    /// The time in the rings that is not to count as the mutator's, because it does so as that of
+    /// steps inside a step, or as a stall.
     nested_nanos: Counter,
     nested_nanos_drained: Cursor,
     track: Option<Box<Track>>,
-    misuse: Misuse<Counter>,
-    misuse_drained: Misuse<Cursor>,
+    pub(super) books: Books,
+    rare: Rare<Counter>,
+    rare_drained: Rare<Cursor>,
+    /// The longest stall since the owner last saw them all drained.
+    longest_stall: Counter,
+    pub(super) owner: Owner,
 }
 
 /// The writing methods are for the buffer's owner alone.
@@ -50,19 +67,23 @@ impl Buffer {
     pub(super) fn new(phase_slots: usize, track: Option<Track>) -> Self {
         Self {
             allocated: Default::default(),
-            has_misuse: Counter::default(),
+            has_rare: Counter::default(),
             allocated_drained: Default::default(),
             steps: StepRings::new(phase_slots),
             nested_nanos: Counter::default(),
             nested_nanos_drained: Cursor::default(),
             track: track.map(Box::new),
-            misuse: Misuse::default(),
-            misuse_drained: Misuse::default(),
+            arrival: Arrival::default(),
+            books: Books::default(),
+            rare: Rare::default(),
+            rare_drained: Rare::default(),
+            longest_stall: Counter::default(),
+            owner: Owner::new(),
         }
     }
 
     #[inline]
-    pub(super) fn track(&self) -> Option<&Track> {
+    pub(crate) fn track(&self) -> Option<&Track> {
         self.track.as_deref().filter(|_| cfg!(feature = "timeline"))
     }
 
@@ -85,16 +106,27 @@ impl Buffer {
 
     #[cold]
     fn foreign_step(&self, time: Nanos, bytes: u64) {
-        self.has_misuse.add(1);
-        self.misuse.foreign_steps.add(1);
-        self.misuse.foreign_bytes.add(bytes);
-        self.misuse.foreign_nanos.add(time.0);
+        self.has_rare.add(1);
+        self.rare.foreign_steps.add(1);
+        self.rare.foreign_bytes.add(bytes);
+        self.rare.foreign_nanos.add(time.0);
+    }
+
+    pub(super) fn stall(&self, time: Nanos) {
+        let all_drained = self.rare_drained.stall_nanos.get() == self.rare.stall_nanos.own();
+        self.has_rare.add(1);
+        self.longest_stall.set(if all_drained {
+            time.0
+        } else {
+            time.0.max(self.longest_stall.own())
+        });
+        self.rare.stall_nanos.add(time.0);
     }
 
     #[cold]
     pub(super) fn clock_reversed(&self) {
-        self.has_misuse.add(1);
-        self.misuse.clock_reversals.add(1);
+        self.has_rare.add(1);
+        self.rare.clock_reversals.add(1);
     }
 
     /// The wrapping totals, for any reader.
@@ -103,26 +135,41 @@ impl Buffer {
         Allocated(self.allocated.each_ref().map(Counter::get))
     }
 
+    /// The wrapping total of all spaces at the last drain, for the collector.
+    #[inline]
+    pub(super) fn drained_bytes(&self) -> u64 {
+        Allocated(self.allocated_drained.each_ref().map(Cursor::position)).wrapping_total()
+    }
+
     /// Returns the bytes allocated since the last drain, and gives the rest to `sink`.
     /// Only the collector may call this.
     #[inline]
-    pub(super) fn drain(&self, role: Role, sink: &mut impl Sink) -> Allocated {
+    pub(super) fn drain(
+        &self,
+        role: Role,
+        samples_if_paused: Option<u64>,
+        sink: &mut impl Sink,
+    ) -> Allocated {
         if self.steps.has_new_steps() {
             self.drain_steps(role, sink);
         }
-        if self.has_misuse.get() != 0 {
-            self.drain_misuse(sink);
+        if self.has_rare.get() != 0 {
+            self.drain_rare(role, sink);
         }
         let totals = self.running_allocation().0;
-        Allocated(std::array::from_fn(|space| {
+        let gain = Allocated(std::array::from_fn(|space| {
             self.allocated_drained[space].advance_to(totals[space])
-        }))
+        }));
+        if let (Some(samples), bytes @ 1..) = (samples_if_paused, gain.wrapping_total()) {
+            self.books.add_bytes_in_pause(bytes, samples);
+        }
+        gain
     }
 
     #[inline(never)]
     fn drain_steps(&self, role: Role, sink: &mut impl Sink) {
-        let mut time = Nanos::ZERO;
-        self.steps.drain(|slot, drained| {
+        let (mut time, mut longest) = (Nanos::ZERO, Nanos::ZERO);
+        self.steps.drain(|slot, book, since_step, drained| {
             let sums = match drained {
                 Drained::Steps(sums) => sums,
                 Drained::StepsWithBound(sums) => {
@@ -131,27 +178,32 @@ impl Buffer {
                 }
                 Drained::Deferred => return sink.anomaly(Anomaly::DeferredSteps, 1),
             };
-            time += Nanos(sums.nanos);
-            sink.steps(slot, sums.into());
+            (time, longest) = (time + Nanos(sums.nanos), longest.max(Nanos(sums.longest)));
+            self.books.add_steps(book, slot, sink.steps(slot, sums.into()), since_step, sums.nanos);
         });
         if role == Role::Mutator {
             // The counter can be ahead of the steps. What exceeds them waits for the next drain.
             let drained = self.nested_nanos_drained.position();
             let nested = self.nested_nanos.get().wrapping_sub(drained).min(time.0);
             self.nested_nanos_drained.advance_to(drained.wrapping_add(nested));
-            sink.mutator_time(time - Nanos(nested));
+            let time = time - Nanos(nested);
+            sink.mutator_steps(time, longest.min(time));
         }
     }
 
     #[cold]
-    fn drain_misuse(&self, sink: &mut impl Sink) {
-        let (counters, cursors) = (&self.misuse, &self.misuse_drained);
+    fn drain_rare(&self, role: Role, sink: &mut impl Sink) {
+        let (counters, cursors) = (&self.rare, &self.rare_drained);
         sink.foreign_steps(Tally {
             steps: cursors.foreign_steps.advance_to(counters.foreign_steps.get()),
             bytes: cursors.foreign_bytes.advance_to(counters.foreign_bytes.get()),
             time: Nanos(cursors.foreign_nanos.advance_to(counters.foreign_nanos.get())),
             longest: Nanos::ZERO,
         });
+        let stalled = Nanos(cursors.stall_nanos.advance_to(counters.stall_nanos.get()));
+        if role == Role::Mutator {
+            sink.stalls(stalled, stalled.min(Nanos(self.longest_stall.get())));
+        }
         let reversals = cursors.clock_reversals.advance_to(counters.clock_reversals.get());
         sink.anomaly(Anomaly::ClockReversal, reversals);
     }

@@ -1,18 +1,22 @@
 //! Counts a thread's time once where its steps lie inside each other.
 
 use super::Ticks;
+use super::pause_board::MutatorClock;
 use crate::values::Nanos;
 
 /// The start of a timer or a lap.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Start {
     pub ticks: Ticks,
+    /// If this has changed by the step's end, a pause began or ended during the step.
+    pub mutator_clock: MutatorClock,
     /// The value of [`Nesting::counted`] then.
     counted: u64,
 }
 
 impl Start {
-    pub(super) const NONE: Self = Self { ticks: Ticks::NEVER, counted: 0 };
+    pub(super) const NONE: Self =
+        Self { ticks: Ticks::NEVER, mutator_clock: MutatorClock::START, counted: 0 };
 }
 
 #[derive(Default)]
@@ -26,8 +30,8 @@ pub(super) struct Nesting {
 
 impl Nesting {
     #[inline]
-    pub(super) fn start(&self, ticks: Ticks) -> Start {
-        Start { ticks, counted: self.counted }
+    pub(super) fn start(&self, ticks: Ticks, mutator_clock: MutatorClock) -> Start {
+        Start { ticks, mutator_clock, counted: self.counted }
     }
 
     /// Counts a step that has nothing inside it.

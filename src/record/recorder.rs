@@ -1,18 +1,19 @@
-//! A thread's handle for recording, and the handle that makes them.
+//! A thread's handle for recording.
 
 use super::buffer::{Buffer, Role};
 use super::flight::Track;
 use super::nesting::{Nesting, Start};
-use super::{Shared, Ticks, Timer};
+use super::survey::PhaseBook;
+use super::{Safepoint, Shared, Ticks, Timer, system};
 use crate::lockfree::sync::{Arc, CachePadded};
 use crate::lockfree::{Claim, Shortcut};
-use crate::values::{Allocated, Nanos, PHASE_SLOTS, Phase, PhaseIds, Space, TracerId};
+use crate::values::{Nanos, PHASE_SLOTS, Phase, PhaseIds, Space, Thread, TracerId};
 use std::fmt;
 use std::time::Duration;
 
 /// Records one thread's allocation and collector work.
 ///
-/// Every recording method is **wait-free**: no lock, allocation, system call or panic. A recorder
+/// Every recording method is **wait-free**, with no lock, allocation, system call or panic. A recorder
 /// can move between threads and outlive its tracer. Dropping it loses nothing, and frees its
 /// buffer for the next thread.
 ///
@@ -50,7 +51,7 @@ pub struct Recorder {
     /// Declared before `shared`, so that it is dropped first.
     buffer: Claim<CachePadded<Buffer>>,
     /// It is closed if there is a timeline, and gives notice of steps while a timer or lap runs.
-    shortcut: Shortcut,
+    shortcut: Shortcut<PhaseBook>,
     phase_ids: PhaseIds,
     nesting: Nesting,
     lap_start: Start,
@@ -63,8 +64,10 @@ impl Recorder {
         let make = || Buffer::new(shared.phases.slots.len(), track()).into();
         // SAFETY: the registry is inside `shared`, which we hold until the claim is gone.
         let buffer = unsafe { shared.buffers(role).claim(make) };
+        let thread = system::current_thread();
+        buffer.owner.arrive(&buffer, thread);
         if let Some(track) = buffer.track() {
-            track.rename(std::thread::current().name().unwrap_or_default());
+            track.rename(thread.name());
         }
         let mut recorder = Self {
             // SAFETY: the rings are the buffer's, which we hold for as long as the shortcut.
@@ -109,7 +112,7 @@ impl Recorder {
         let outer_phases = self.nesting.timed_phases;
         self.shortcut.want_notice(true);
         self.nesting.timed_phases |= bit_of(slot);
-        let start = self.nesting.start(self.shared.timebase.now());
+        let start = self.nesting.start(self.shared.timebase.now(), self.shared.board.clock());
         Timer::new(self, Timed { slot, start, outer_phases })
     }
 
@@ -141,11 +144,62 @@ impl Recorder {
         self.begin_lap(end);
     }
 
-    /// Names this recorder's track in the timeline, if there is one, with up to 63 bytes of `name`.
-    /// Until then, the track has the name of the thread that got the recorder.
+    /// Records the time since the previous lap or [`start_lap`](Self::start_lap) as a wait for
+    /// memory, and starts the next lap. The part of it that was outside pauses counts in a mutator's
+    /// [`mutator_step_time`](crate::Collection::mutator_step_time), and in no phase.
+    pub fn lap_stalled(&mut self) {
+        let end = self.shared.timebase.now();
+        match self.shared.timebase.between(self.lap_start.ticks, end) {
+            Some(time) => {
+                stall(&self.buffer, &self.shared, &mut self.nesting, self.lap_start, end, time)
+            }
+            None => self.buffer.clock_reversed(),
+        }
+        self.begin_lap(end);
+    }
+
+    /// Says that this mutator has stopped for the open pause, or for the one that it has asked for.
+    /// Call it just before telling the collector. The record then names the last one to stop.
+    ///
+    /// In a signal handler, use a [`Safepoint`] or [`local::at_safepoint`](crate::local::at_safepoint).
+    #[inline]
+    pub fn at_safepoint(&mut self) {
+        self.buffer.arrival.stamp(&self.shared, self.buffer.owner.tenure());
+    }
+
+    /// A handle for `at_safepoint` that does not borrow the recorder.
+    pub fn safepoint(&self) -> Safepoint {
+        // SAFETY: we claimed the buffer from `shared`.
+        unsafe { Safepoint::new(&self.buffer, self.buffer.owner.tenure(), &self.shared) }
+    }
+
+    /// Gives the recorder up to 63 bytes of `name`, and the calling thread's id. Records and the
+    /// timeline name it so. Until then it has the name and id of the thread that made it, or that
+    /// [registered](crate::local::register) it. Getting the id is a system call.
     pub fn set_name(&mut self, name: &str) {
-        if let Some(track) = self.buffer.track() {
-            track.rename(name);
+        self.set_thread(Thread::new(name, system::thread_id()));
+    }
+
+    /// The same for a recorder that stands for another thread than the calling one.
+    pub fn set_thread(&mut self, thread: Thread) {
+        self.identify_as(thread, true);
+    }
+
+    /// Takes the calling thread's id, and its name unless the host has chosen one.
+    pub(super) fn move_to_this_thread(&mut self) {
+        let here = system::current_thread();
+        let chosen =
+            self.buffer.owner.read(|owner| owner.is_named_by_host().then(|| owner.thread()));
+        let thread = chosen.map_or(here, |chosen| Thread::new(chosen.name(), here.os_id()));
+        self.identify_as(thread, chosen.is_some());
+    }
+
+    fn identify_as(&mut self, thread: Thread, is_named_by_host: bool) {
+        let previous = self.buffer.owner.read(|owner| Some(owner.thread()));
+        self.buffer.owner.rename(thread, is_named_by_host);
+        let is_renamed = previous.is_none_or(|previous| previous.name() != thread.name());
+        if let Some(track) = self.buffer.track().filter(|_| is_renamed) {
+            track.rename(thread.name());
         }
     }
 
@@ -158,7 +212,7 @@ impl Recorder {
     fn begin_lap(&mut self, now: Ticks) {
         // Nothing says when the last lap has been, so from now on one is always running.
         self.shortcut.want_notice(true);
-        self.lap_start = self.nesting.start(now);
+        self.lap_start = self.nesting.start(now, self.shared.board.clock());
     }
 
     /// Records the step of a timer that is being dropped.
@@ -180,12 +234,35 @@ impl Recorder {
             Nanos::ZERO
         });
         let added = if is_inside_own { Nanos::ZERO } else { time };
-        self.buffer.step(slot, added, self.nesting.count_since(start, added), bytes);
+        let counted_apart = if self.shared.board.clock() == start.mutator_clock {
+            self.nesting.count_since(start, added)
+        } else {
+            // A pause began or ended meanwhile, so the drain cannot tell on which side it lay.
+            stall(&self.buffer, &self.shared, &mut self.nesting, start, end, added);
+            added
+        };
+        self.buffer.step(slot, added, counted_apart, bytes);
         if self.buffer.track().is_some() {
             add_to_track(&self.buffer, &self.shared, slot, time, bytes, Some(end));
         }
         end
     }
+}
+
+/// Counts as a stall the part of `time`, from `start` to `end`, that was outside pauses and steps.
+#[cold]
+#[inline(never)]
+fn stall(
+    buffer: &Buffer,
+    shared: &Shared,
+    nesting: &mut Nesting,
+    start: Start,
+    end: Ticks,
+    time: Nanos,
+) {
+    let ticks = shared.board.clock().ticks_since(end, start.mutator_clock, start.ticks);
+    let outside = shared.timebase.between(Ticks(0), Ticks(ticks)).unwrap_or_default().min(time);
+    buffer.stall(outside - nesting.count_since(start, outside));
 }
 
 /// What a [`Timer`] keeps until its step ends.
@@ -235,43 +312,8 @@ impl fmt::Debug for Recorder {
     }
 }
 
-/// A cheap, cloneable handle from which any thread gets a [`Recorder`].
-///
-/// Getting one is **lock-free**. It may allocate, but reuses the buffers of dropped recorders.
-///
-/// ```
-/// let mut tracer = gc_tracer::Tracer::new();
-/// let recorders = tracer.recorders();
-/// std::thread::spawn(move || recorders.mutator().allocated(gc_tracer::Space::Old, 32))
-///     .join()
-///     .unwrap();
-/// tracer.sample();
-/// assert_eq!(tracer.totals().allocated_bytes, 32);
-/// ```
-#[derive(Clone)]
-pub struct Recorders(pub(crate) Arc<Shared>);
-
-impl Recorders {
-    /// A recorder for a thread that runs the program. Its steps outside pauses also count as
-    /// [`mutator_step_time`](crate::Totals::mutator_step_time).
-    pub fn mutator(&self) -> Recorder {
-        Recorder::new(&self.0, Role::Mutator)
-    }
-
-    /// A recorder for a background thread of the collector.
-    pub fn worker(&self) -> Recorder {
-        Recorder::new(&self.0, Role::Worker)
-    }
-
-    /// The bytes that all recorders have ever counted, drained or not, wrapping at 2^64 in each
-    /// space. It has every count that happens-before it. **Wait-free**, and never delays a pause.
-    pub fn allocated(&self) -> Allocated {
-        self.0.running_allocation()
-    }
-}
-
-impl fmt::Debug for Recorders {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Recorders").field(&self.0.id).finish()
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.buffer.owner.leave();
     }
 }

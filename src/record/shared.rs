@@ -2,6 +2,7 @@
 
 use super::buffer::{Buffer, Role, Sink};
 use super::flight::Flight;
+use super::pause_board::PauseBoard;
 use super::{Ticks, Timebase};
 use crate::lockfree::Registry;
 use crate::lockfree::sync::CachePadded;
@@ -13,6 +14,7 @@ pub(crate) struct Shared {
     pub phases: PhaseTable,
     pub timebase: Timebase,
     pub created: Ticks,
+    pub board: PauseBoard,
     pub flight: Option<Flight>,
     /// A buffer keeps its role for life, so that owners between two drains never mix roles.
     mutators: Registry<CachePadded<Buffer>>,
@@ -32,6 +34,7 @@ impl Shared {
             phases,
             created: timebase.now(),
             timebase,
+            board: PauseBoard::new(),
             flight,
             mutators: Registry::new(),
             workers: Registry::new(),
@@ -45,27 +48,38 @@ impl Shared {
         }
     }
 
+    /// Every buffer, owned or not, for any thread.
+    pub(crate) fn all_buffers(&self) -> impl Iterator<Item = (Role, &Buffer)> {
+        let of_role = |role| self.buffers(role).all().map(move |buffer| (role, &**buffer));
+        [Role::Mutator, Role::Worker].into_iter().flat_map(of_role)
+    }
+
     /// The wrapping sum of all that was ever allocated. Any thread may call this.
     pub(crate) fn running_allocation(&self) -> Allocated {
-        let totals =
-            self.mutators.all().chain(self.workers.all()).map(|buffer| buffer.running_allocation());
-        totals.fold(Allocated::default(), |sum, totals| {
-            Allocated(std::array::from_fn(|space| sum.0[space].wrapping_add(totals.0[space])))
-        })
+        let totals = self.all_buffers().map(|(_, buffer)| buffer.running_allocation());
+        totals.fold(Allocated::default(), Allocated::wrapping_add)
     }
 
     #[cfg(feature = "timeline")]
     pub(crate) fn tracks(&self) -> impl Iterator<Item = (Role, &super::flight::Track)> {
-        [Role::Mutator, Role::Worker].into_iter().flat_map(|role| {
-            self.buffers(role).all().filter_map(move |buffer| Some((role, buffer.track()?)))
-        })
+        self.all_buffers().filter_map(|(role, buffer)| Some((role, buffer.track()?)))
+    }
+
+    /// See [`Registry::revisit`].
+    #[inline]
+    pub(super) fn revisit<'a>(&'a self, mut keep: impl FnMut(&'a Buffer) -> bool) {
+        for role in [Role::Mutator, Role::Worker] {
+            self.buffers(role).revisit(|buffer| keep(buffer));
+        }
     }
 
     /// Drains every buffer that may hold something new. Only the collector may call this.
     pub(crate) fn drain(&self, sink: &mut impl Sink) -> Allocated {
-        let mut allocated = Allocated::default();
+        let (mut allocated, samples_if_paused) = (Allocated::default(), sink.samples_if_paused());
         for role in [Role::Mutator, Role::Worker] {
-            self.buffers(role).for_each_active(|buffer| allocated.merge(buffer.drain(role, sink)));
+            self.buffers(role).for_each_active(|buffer| {
+                allocated.merge(buffer.drain(role, samples_if_paused, sink))
+            });
         }
         allocated
     }

@@ -3,11 +3,13 @@
 use crate::Clock;
 use crate::lockfree::sync::unmodelled::{Arc, LazyLock};
 use crate::values::Nanos;
+use bytemuck::{Pod, Zeroable};
 use std::time::{Duration, SystemTime};
 
 /// A raw reading, in its clock's own unit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ticks(u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Ticks(pub(super) u64);
 
 impl Ticks {
     /// Later than every reading.

@@ -1,6 +1,6 @@
 //! The record of one finished collection.
 
-use super::{Allocated, Name, PhaseSteps, Rate, Steps};
+use super::{Allocated, Explanation, Name, Nanos, PhaseSteps, Rate, Roles, Space, Steps};
 use crate::lockfree::sync::{Relaxed, unmodelled::AtomicU64};
 use std::fmt;
 use std::time::{Duration, SystemTime};
@@ -77,8 +77,8 @@ pub struct HeapSize {
 
 impl HeapSize {
     /// A size of which nothing is known.
-    pub fn new() -> Self {
-        Self::default()
+    pub const fn new() -> Self {
+        Self { object_bytes: None, committed_bytes: None, hole_bytes: None }
     }
 
     /// Sets the bytes in objects.
@@ -149,16 +149,26 @@ pub struct Collection {
     pub last_pause: Duration,
     /// The part of `pause` before the world was stopped, if the host reported that.
     pub time_to_safepoint: Option<Duration>,
+    /// The CPU time of all the process's threads during its pauses, if the tracer was built with
+    /// [`cpu_usage`](crate::TracerBuilder::cpu_usage).
+    pub cpu_time: Option<Duration>,
+    /// The pages that the process had to read from disk during its pauses, likewise.
+    pub major_faults: Option<u64>,
     /// The time in its interval outside every pause.
     pub mutator_time: Duration,
-    /// The thread time in its interval that mutators spent on steps outside pauses.
+    /// The stalls in its interval: the thread time that mutators spent outside pauses on steps of
+    /// the collector's work, or [waiting for memory](crate::Recorder::lap_stalled).
     pub mutator_step_time: Duration,
+    /// The longest of those steps and waits, if there were any.
+    pub longest_mutator_step: Option<Duration>,
     /// The bytes allocated in its interval.
     pub allocated: Allocated,
     /// The heap before its last pause.
     pub before: HeapSize,
     /// The heap once it was finished.
     pub after: HeapSize,
+    /// The size beyond which the heap cannot grow, if the host gave it.
+    pub heap_limit_bytes: Option<u64>,
     /// The bytes in the young generation before it.
     pub young_bytes_before: Option<u64>,
     /// The young bytes that moved to the old generation.
@@ -185,6 +195,8 @@ pub struct Collection {
     /// outside the pauses. A full collection then has no speed.
     pub(crate) lacks_marking_outside_pauses: bool,
     pub(crate) rates: LoggedRates,
+    pub(crate) roles: Roles,
+    pub(crate) explanation: Explanation,
 }
 
 impl Collection {
@@ -193,7 +205,7 @@ impl Collection {
     /// A record of no tracer, in which every figure is zero or unknown. Fill it in to give
     /// another runtime's collections to a [`Replay`](crate::Replay).
     #[inline]
-    pub fn new(kind: Kind) -> Self {
+    pub const fn new(kind: Kind) -> Self {
         Self {
             tracer_id: TracerId(0),
             heap_name: None,
@@ -211,23 +223,34 @@ impl Collection {
             longest_pause: Duration::ZERO,
             last_pause: Duration::ZERO,
             time_to_safepoint: None,
+            cpu_time: None,
+            major_faults: None,
+            longest_mutator_step: None,
+            heap_limit_bytes: None,
             mutator_time: Duration::ZERO,
             mutator_step_time: Duration::ZERO,
-            allocated: Allocated::default(),
+            allocated: Allocated([0; Space::COUNT]),
             before: HeapSize::new(),
             after: HeapSize::new(),
             young_bytes_before: None,
             promoted_bytes: None,
             stayed_young_bytes: None,
             survival_percent: None,
-            marking: Steps::default(),
-            credited_marking: Steps::default(),
+            marking: Steps::NONE,
+            credited_marking: Steps::NONE,
             marking_outside_pauses: Duration::ZERO,
             marking_wall_time: Duration::ZERO,
-            phases: PhaseSteps::default(),
+            phases: PhaseSteps::empty(),
             paused_in_interval: Duration::ZERO,
             lacks_marking_outside_pauses: false,
-            rates: LoggedRates { history: DEFAULT_HISTORY, ..LoggedRates::default() },
+            rates: LoggedRates {
+                history: DEFAULT_HISTORY,
+                young_speed: None,
+                marking_speed: None,
+                young_allocation: None,
+            },
+            roles: Roles::empty(),
+            explanation: Explanation::usual(kind, Nanos::ZERO),
         }
     }
 
@@ -237,6 +260,12 @@ impl Collection {
         *self = Self::new(kind);
         (self.start, self.last_pause_end, self.end) = (end.saturating_sub(pause), end, end);
         (self.pauses, self.pause, self.longest_pause, self.last_pause) = (1, pause, pause, pause);
+    }
+
+    /// Whether its longest pause was slow for its kind, and why. A record that was read from a log
+    /// gets its verdict from a [`Replay`](crate::Replay).
+    pub fn explanation(&self) -> &Explanation {
+        &self.explanation
     }
 
     /// The young bytes that survived, if the host gave either part.
@@ -256,7 +285,7 @@ pub(crate) const DEFAULT_HISTORY: usize = 10;
 pub(crate) const LONGEST_HISTORY: usize = 10_000;
 
 /// The estimates that a collection's log line prints, as they stood once it was finished.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct LoggedRates {
     /// The length of the rings behind them, which a replay needs.
     pub history: usize,

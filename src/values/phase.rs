@@ -93,10 +93,24 @@ pub struct PhaseSteps {
 }
 
 impl PhaseSteps {
+    #[inline]
+    pub(crate) const fn empty() -> Self {
+        Self { ids: PhaseIds(0), slots: ArrayVec::new_const() }
+    }
+
     /// One phase's steps, or `None` if it belongs to another tracer.
     pub fn get(&self, phase: Phase) -> Option<Steps> {
         let &(_, tally) = self.slots.get(self.ids.slot(phase))?;
         Some(tally.into())
+    }
+
+    /// Adds a phase, for a record that is [built by hand](crate::Collection::new). Its time should
+    /// lie inside the pauses. Past [`Phase::LIMIT`] phases, it does nothing.
+    pub fn push(&mut self, name: &'static str, steps: Steps) {
+        if self.slots.is_empty() {
+            self.slots.push((PhaseTable::MARKING_NAME, Tally::default()));
+        }
+        let _ = self.slots.try_push((name, steps.into()));
     }
 
     /// Each phase's name and steps: `"marking"`, then the host's in the order declared.

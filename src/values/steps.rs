@@ -20,6 +20,11 @@ pub struct Steps {
     pub longest: Duration,
 }
 
+impl Steps {
+    pub(crate) const NONE: Self =
+        Self { steps: 0, bytes: 0, duration: Duration::ZERO, longest: Duration::ZERO };
+}
+
 impl AddAssign for Steps {
     #[inline]
     fn add_assign(&mut self, other: Self) {

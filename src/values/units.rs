@@ -108,8 +108,16 @@ impl Allocated {
         Space::NAMES.into_iter().map(|(space, _)| space).zip(self.0)
     }
 
+    pub(crate) fn wrapping_add(self, other: Self) -> Self {
+        Self(std::array::from_fn(|space| self.0[space].wrapping_add(other.0[space])))
+    }
+
+    #[inline]
+    pub(crate) fn wrapping_total(self) -> u64 {
+        self.0.into_iter().fold(0, u64::wrapping_add)
+    }
+
     /// The gain of wrapping totals since `earlier`.
-    #[cfg(feature = "allocator")]
     pub(crate) fn wrapping_sub(self, earlier: Self) -> Self {
         Self(std::array::from_fn(|space| self.0[space].wrapping_sub(earlier.0[space])))
     }

@@ -4,7 +4,9 @@
 mod common;
 
 mod books;
+mod causes;
 mod collections;
+mod culprits;
 mod estimates;
 mod forecasts;
 mod histories;

@@ -33,8 +33,13 @@ fn mutator(safepoint: &Safepoint, mut recorder: Recorder, parking: Ordering) {
     recorder.allocated(Space::Young, 3);
 }
 
+/// A debug build needs more than the 32 KiB that loom gives a thread. The size is in words.
+pub fn on_a_larger_stack<T: Send + 'static>(run: impl FnOnce() -> T + Send + 'static) -> T {
+    thread::Builder::new().stack_size(0x4000).spawn(run).unwrap().join().unwrap()
+}
+
 fn check_handshake(parking: Ordering) {
-    loom::model(move || {
+    let handshake = move || {
         let (mut tracer, safepoint) = (Tracer::new(), Arc::new(Safepoint::default()));
         let (shared, recorder) = (safepoint.clone(), tracer.recorder());
         let mutator = thread::spawn(move || mutator(&shared, recorder, parking));
@@ -53,7 +58,8 @@ fn check_handshake(parking: Ordering) {
         assert_eq!(credited, [120, 3], "bytes went to the wrong collection");
         // Under loom, each read of the default clock takes 1 ms.
         assert_eq!(first.pause, Duration::from_millis(2));
-    });
+    };
+    loom::model(move || on_a_larger_stack(handshake));
 }
 
 #[test]

@@ -85,7 +85,7 @@ impl Heaps {
 
 impl HeapHistory {
     /// Replays one more record or, with `None`, all that are waiting.
-    fn advance(&mut self, record: Option<&Collection>, emit: &mut impl Emit) -> Result<()> {
+    fn advance(&mut self, record: Option<&mut Collection>, emit: &mut impl Emit) -> Result<()> {
         let mut emitted = Ok(());
         let each = |record: &Collection, estimates: &Estimates| {
             let extras = self.waiting.pop_front().expect("each record came with its extras");

@@ -3,6 +3,7 @@
 mod name_value;
 mod names;
 mod pairs;
+mod roles;
 mod short;
 
 use super::keys::Key;

@@ -2,10 +2,10 @@
 
 use super::names::Names;
 use super::pairs::{KeyOrder, Meaning};
-use super::{LineError, take_count};
+use super::{LineError, roles, take_count};
 use crate::log::keys::{self, Key, Key::*};
 use crate::values::{Allocated, Collection, Kind, MARKING, Name, PhaseTable, Rate, Tally};
-use crate::values::{LONGEST_HISTORY, survival_percent};
+use crate::values::{LONGEST_HISTORY, LastToStop, survival_percent};
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
@@ -39,12 +39,13 @@ fn split<'a>(
     names: &mut Names,
     record: &mut Collection,
 ) -> Parsed<Values<'a>> {
-    let (mut values, phases) = (Values([None; Key::NAMES.len()]), &mut record.phases.slots);
-    phases.push((PhaseTable::MARKING_NAME, Tally::default()));
+    let mut values = Values([None; Key::NAMES.len()]);
+    record.phases.slots.push((PhaseTable::MARKING_NAME, Tally::default()));
     // A phase that the host declared has a count of steps next. V8's three are printed regardless.
     let (mut latest_time, mut place) = (None, 0);
     while !rest.is_empty() {
         let (name, meaning, text) = order.take_pair(place, &mut rest, names)?;
+        let phases = &mut record.phases.slots;
         let (bad, last) = (LineError::BadValue(name), phases.len() - 1);
         place += 1;
         match meaning {
@@ -64,6 +65,9 @@ fn split<'a>(
             }
             Meaning::PhaseBytes => phases[last].1.bytes = count(text).ok_or(bad)?,
             Meaning::PhaseLongest => phases[last].1.longest = time(text).ok_or(bad)?.into(),
+            Meaning::Member(family) => {
+                roles::read(family, &name[family.prefix().len()..], text, record).ok_or(bad)?
+            }
             Meaning::Later => {}
         }
     }
@@ -91,6 +95,7 @@ pub(super) fn read(
     read_times(&line, record)?;
     read_sizes(&line, record)?;
     read_marking(&line, record)?;
+    read_roles(&line, record)?;
     let mut reason = |text| Some(names.keep_reason(&word(text)?));
     record.reason = line.required(Reason, &mut reason)?;
     record.collector_reason = line.optional(CollectorReason, reason)?;
@@ -121,6 +126,9 @@ fn read_times(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
     record.longest_pause = line.required(LongestPause, time)?;
     record.last_pause = line.required(LastPause, time)?;
     record.time_to_safepoint = line.optional(TimeToSafepoint, time)?;
+    record.cpu_time = line.optional(CpuTime, time)?;
+    record.major_faults = line.optional(MajorFaults, count)?;
+    record.longest_mutator_step = line.optional(LongestMutatorStep, time)?;
     record.mutator_time = line.required(Mutator, time)?;
     record.paused_in_interval = line.required(PausedInInterval, time)?;
     record.mutator_step_time = line.required(MutatorStepTime, time)?;
@@ -142,12 +150,25 @@ fn read_sizes(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
         (&mut record.after.committed_bytes, CommittedAfter),
         (&mut record.after.hole_bytes, HolesAfter),
         (&mut record.young_bytes_before, YoungBefore),
+        (&mut record.heap_limit_bytes, HeapLimit),
         (&mut record.promoted_bytes, Promoted),
         (&mut record.stayed_young_bytes, StayedYoung),
     ] {
         *bytes = line.optional(key, count)?;
     }
     record.survival_percent = survival_percent(record.survivor_bytes(), record.young_bytes_before);
+    Ok(())
+}
+
+fn read_roles(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
+    if let Some(who) = line.optional(LateThread, roles::who)? {
+        let (late, alone) =
+            (line.required(Late, time)?.into(), line.required(LateAlone, time)?.into());
+        record.roles.last_to_stop = Some(LastToStop { who, late, alone });
+    }
+    if let Some(who) = line.optional(TopAllocator, roles::who)? {
+        record.roles.top_allocator = Some((who, line.required(TopAllocated, count)?));
+    }
     Ok(())
 }
 
@@ -178,7 +199,7 @@ fn read_marking(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
 }
 
 #[inline]
-fn count(mut text: &str) -> Option<u64> {
+pub(super) fn count(mut text: &str) -> Option<u64> {
     take_count(&mut text).filter(|_| text.is_empty())
 }
 
@@ -192,12 +213,12 @@ fn thousandths(mut text: &str) -> Option<u64> {
 }
 
 #[inline]
-fn time(millis: &str) -> Option<Duration> {
+pub(super) fn time(millis: &str) -> Option<Duration> {
     thousandths(millis).map(Duration::from_micros)
 }
 
 /// Undoes the escapes of a reason or a name.
-fn word(text: &str) -> Option<Cow<'_, str>> {
+pub(super) fn word(text: &str) -> Option<Cow<'_, str>> {
     if text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
         return Some(text.into());
     }

@@ -2,7 +2,7 @@
 
 use super::LineError;
 use super::names::Names;
-use crate::log::keys::{self, Key};
+use crate::log::keys::{self, Family, Key};
 
 /// A line of ours has far fewer pairs. Those past this many are read, but not remembered.
 const MOST_REMEMBERED: usize = 512;
@@ -10,6 +10,7 @@ const MOST_REMEMBERED: usize = 512;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Meaning {
     Fixed(Key),
+    Member(Family),
     /// The key is a phase's name. The three below follow it, and are about that phase.
     PhaseTime,
     PhaseSteps,
@@ -69,7 +70,9 @@ impl KeyOrder {
 }
 
 fn meaning_of(name: &str) -> Meaning {
-    if name.starts_with(keys::OUR_PREFIX) {
+    if let Some(&family) = Family::ALL.iter().find(|family| name.starts_with(family.prefix())) {
+        Meaning::Member(family)
+    } else if name.starts_with(keys::OUR_PREFIX) {
         Meaning::Later
     } else if name.ends_with(keys::STEPS_SUFFIX) {
         Meaning::PhaseSteps

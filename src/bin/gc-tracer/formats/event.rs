@@ -18,7 +18,7 @@ pub(crate) enum Event<'a> {
 pub(crate) struct Finished<'a> {
     pub heap: HeapId,
     /// It holds only figures that the estimators may trust. The others are unknown or zero.
-    pub record: &'a Collection,
+    pub record: &'a mut Collection,
     pub extras: Extras,
     /// Timed parts of the work that are not among the record's phases, with their names.
     pub scopes: &'a [(&'static str, Duration)],

@@ -119,19 +119,21 @@ impl OurNameValue {
         line: &GcLine<'_>,
         directory: &mut Directory,
     ) -> Parsed<Event<'_>> {
-        let record = &*self.reader.read(line.text)?.ok_or(Damage::GARBLED)?.collection;
-        self.heaps.visit(
-            line.source,
-            directory,
-            |all| choose(all, record),
-            |heap, progress| {
-                if progress.has_had(record) {
-                    return Ok(Event::Repeat(heap));
+        let record = self.reader.read(line.text)?.ok_or(Damage::GARBLED)?.collection;
+        let choose = |all: &[_]| choose(all, record);
+        let (heap, is_repeat) =
+            self.heaps.visit(line.source, directory, choose, |heap, progress| {
+                let is_repeat = progress.has_had(record);
+                if !is_repeat {
+                    progress.advance(record);
                 }
-                progress.advance(record);
-                let extras = Extras::of(record, true);
-                Ok(Event::Collection(Finished { heap, record, extras, scopes: &[] }))
-            },
-        )
+                (heap, is_repeat)
+            });
+        let extras = Extras::of(record, true);
+        Ok(if is_repeat {
+            Event::Repeat(heap)
+        } else {
+            Event::Collection(Finished { heap, record, extras, scopes: &[] })
+        })
     }
 }

@@ -1,0 +1,140 @@
+//! Why a pause was slow, as a value and as a sentence.
+
+use super::{Kind, Nanos, Thread};
+use std::fmt;
+
+/// What mostly made a pause longer than its kind usually is. It displays in snake case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cause {
+    /// One thread was slow to stop.
+    LateThread,
+    /// Work that is usually shared fell to fewer threads.
+    Imbalance,
+    /// There were more bytes to process, at about the usual speed.
+    MoreWork,
+    /// One phase was slower for its bytes.
+    SlowPhase,
+    /// The process had little CPU time.
+    CpuStarved,
+    /// The process waited for pages from disk.
+    PageFaults,
+    /// Nothing that was recorded explains the time.
+    Unknown,
+    /// It was not slow: nothing stands out, or there is nothing yet to compare it with.
+    Usual,
+}
+
+impl Cause {
+    pub(crate) const COUNT: usize = 7;
+    /// Every cause but [`Usual`](Self::Usual).
+    pub const OF_SLOW_PAUSES: &[Self] = &[
+        Self::LateThread,
+        Self::Imbalance,
+        Self::MoreWork,
+        Self::SlowPhase,
+        Self::CpuStarved,
+        Self::PageFaults,
+        Self::Unknown,
+    ];
+
+    /// The name in snake case, as reports and metrics have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LateThread => "late_thread",
+            Self::Imbalance => "imbalance",
+            Self::MoreWork => "more_work",
+            Self::SlowPhase => "slow_phase",
+            Self::CpuStarved => "cpu_starved",
+            Self::PageFaults => "page_faults",
+            Self::Unknown => "unknown",
+            Self::Usual => "usual",
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// The verdict on a collection's longest pause. It displays as a sentence with the figures:
+///
+/// ```text
+/// The young pause took 437.2 ms, where 2.1 ms is usual: thread "http pool/3" (id 4251) took 434.9 ms to stop.
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Why it was slow, or [`Cause::Usual`] if it was not.
+    pub cause: Cause,
+    /// The thread that was late, or to which the work fell, if it can be named.
+    pub thread: Option<Thread>,
+    /// The phase that was slow, or whose work was not shared.
+    pub phase: Option<&'static str>,
+    pub(crate) kind: Kind,
+    pub(crate) pause: Nanos,
+    /// The median of the earlier ones. It is worked out only for a slow pause.
+    pub(crate) usual_pause: Nanos,
+    /// The figure that shows the cause, and its usual value: bytes for `MoreWork`, a count for
+    /// `PageFaults`, the busiest thread's share for `Imbalance`, and otherwise nanoseconds.
+    pub(crate) evidence: [f64; 2],
+}
+
+impl Explanation {
+    pub(crate) const fn usual(kind: Kind, pause: Nanos) -> Self {
+        let (usual_pause, evidence) = (Nanos::ZERO, [0.0; 2]);
+        Self { cause: Cause::Usual, thread: None, phase: None, kind, pause, usual_pause, evidence }
+    }
+}
+
+struct Time(f64);
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.*} ms", if self.0 < 1e6 { 2 } else { 1 }, self.0 / 1e6)
+    }
+}
+
+struct Size(f64);
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 / 1024.0 {
+            kibibytes @ ..1024.0 => write!(f, "{kibibytes:.0} KiB"),
+            kibibytes => write!(f, "{:.1} MiB", kibibytes / 1024.0),
+        }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "The {} pause took {}", self.kind, Time(self.pause.0 as f64))?;
+        if self.cause != Cause::Usual {
+            write!(f, ", where {} is usual: ", Time(self.usual_pause.0 as f64))?;
+        }
+        let ([now, usual], phase) = (self.evidence, self.phase.unwrap_or_default());
+        match (self.cause, &self.thread) {
+            (Cause::Usual, _) => f.write_str(", which does not stand out."),
+            (Cause::LateThread, Some(thread)) => write!(f, "{thread} took {} to stop.", Time(now)),
+            (Cause::LateThread, None) => write!(f, "the last thread took {} to stop.", Time(now)),
+            (Cause::Imbalance, thread) => write!(
+                f,
+                "{} did {:.0}% of the phase {phase}, where the busiest usually does {:.0}%.",
+                thread.as_ref().map_or(&"one thread" as &dyn fmt::Display, |thread| thread),
+                100.0 * now,
+                100.0 * usual
+            ),
+            (Cause::MoreWork, _) => {
+                write!(f, "it had {} to process, against {}.", Size(now), Size(usual))
+            }
+            (Cause::SlowPhase, _) => {
+                write!(f, "the phase {phase} took {}, against {}.", Time(now), Time(usual))
+            }
+            (Cause::CpuStarved, _) => write!(f, "the process had only {} of CPU time.", Time(now)),
+            (Cause::PageFaults, _) => write!(f, "it waited for {now:.0} pages from disk."),
+            (Cause::Unknown, _) => f.write_str("nothing that was recorded explains that."),
+        }
+    }
+}
