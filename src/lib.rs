@@ -52,5 +52,5 @@ pub mod manual;
 #[cfg(gc_tracer_models)]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::lockfree::{AddressMap, Journal, Mailbox};
+    pub use crate::lockfree::{AddressMap, Journal, Lease, Mailbox, Pile, Turns};
 }

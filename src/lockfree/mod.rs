@@ -9,17 +9,21 @@ mod address_map;
 mod bulletin;
 mod counter;
 mod journal;
+#[cfg(any(feature = "profile", gc_tracer_models))]
+mod lease;
 #[cfg(any(feature = "monitor", gc_tracer_models))]
 mod mailbox;
 mod once_box;
+#[cfg(any(feature = "profile", gc_tracer_models))]
+mod pile;
 mod registry;
 mod sequence;
 mod signal;
 mod step_ring;
 pub(crate) mod sync;
-
 #[cfg(any(feature = "profile", gc_tracer_models))]
-pub use address_map::AddressMap;
+mod turn;
+
 pub(crate) use bulletin::Bulletin;
 pub(crate) use counter::{Counter, Cursor};
 pub use journal::Journal;
@@ -30,6 +34,13 @@ pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry, set_bits};
 pub(crate) use signal::Signal;
 pub(crate) use step_ring::{Drained, Shortcut, StepRings, StepSums};
+#[cfg(any(feature = "profile", gc_tracer_models))]
+pub use {
+    address_map::AddressMap,
+    lease::{Lease, LeaseWatch},
+    pile::Pile,
+    turn::{Turn, Turns},
+};
 
 /// How often a reader tries before it leaves a fast writer for later.
 const READ_ATTEMPTS: usize = if cfg!(gc_tracer_models) { 2 } else { 4 };

@@ -37,8 +37,6 @@ mod imp {
     pub(crate) use atomic::Atomic;
     pub(crate) use parking_lot::Mutex;
     pub(crate) use std::sync::Arc;
-    #[cfg(feature = "profile")]
-    pub(crate) use std::sync::atomic::AtomicU8;
     pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU64, fence};
     pub(crate) use std::{mem::ManuallyDrop as LocalSlot, thread_local as const_thread_local};
 
