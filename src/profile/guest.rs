@@ -1,23 +1,27 @@
 //! Sampling of a runtime's own heap, with the stacks of the language that it runs.
 
-use super::DEEPEST_STACK;
-use super::pprof::{Frame, ProfileBuilder};
-use super::sampling::{Countdown, Switch, Weight};
-use super::sites::{SiteId, Sites};
-use crate::lockfree::sync::Arc;
+use super::deep_stacks::{LONGEST_WALK, TRUNCATED, WHOLE_STACK, place_in_ring, put_in_order};
+use super::pprof::{Frame, Header, Map, ProfileWriter, Rounding};
+use super::samples::Samples;
+use super::sampling::{Countdown, Weight};
+use crate::lockfree::Lease;
+use crate::lockfree::sync::{Arc, Relaxed};
 use crate::values::TracerId;
 use std::io::{self, Write};
-use std::{fmt, slice};
+use std::{fmt, iter};
+
+/// A `fork` cannot reach a sampler to restart its countdown, so the child shares its parent's
+/// draw for up to this many bytes.
+const CHECKPOINT_BYTES: u64 = 32 << 10;
 
 struct State {
     heap: TracerId,
-    switch: Switch,
-    sites: Sites<Box<[Frame]>>,
+    samples: Samples,
 }
 
 /// The allocation profile of one heap. Clones share it.
 ///
-/// It keeps up to 16,384 stacks, each of up to 128 frames. Further stacks are summed as one.
+/// Every sample that is in use keeps its stack: whole up to 512 frames, and both ends beyond that.
 ///
 /// ```
 /// use gc_tracer::profile::{Frame, GuestProfiler};
@@ -40,17 +44,17 @@ pub struct GuestProfiler(Arc<State>);
 impl GuestProfiler {
     /// A profiler, with sampling off, whose profiles carry this tracer's id.
     pub fn new(heap: TracerId) -> Self {
-        Self(Arc::new(State { heap, switch: Switch::new(), sites: Sites::new() }))
+        Self(Arc::new(State { heap, samples: Samples::new() }))
     }
 
     /// Samples once per `interval` bytes on average, or changes the interval.
     pub fn start_sampling(&self, interval: u64) {
-        self.0.switch.start(interval);
+        self.0.samples.switch.start(interval);
     }
 
     /// Takes no more samples. Tokens already given still count until dropped.
     pub fn stop_sampling(&self) {
-        self.0.switch.stop();
+        self.0.samples.switch.stop();
     }
 
     /// A sampler for one thread.
@@ -63,14 +67,24 @@ impl GuestProfiler {
     /// # Errors
     /// Those of `out`.
     pub fn write_profile(&self, out: impl Write) -> io::Result<()> {
-        let mut profile = ProfileBuilder::new(self.0.switch.period(), self.0.sites.created);
-        profile.comment(&format!("tracer {}", self.0.heap));
-        for (stack, values) in self.0.sites.values() {
-            let mut locate = |frame| profile.location(0, slice::from_ref(frame));
-            let locations = stack.map(|stack| stack.iter().map(&mut locate).collect());
-            profile.sample(locations, values);
-        }
-        profile.write(out)
+        let snapshot = self.0.samples.snapshot();
+        let mut header = Header::of(&snapshot);
+        header.comments.insert(0, format!("tracer {}", self.0.heap));
+        let mut profile = ProfileWriter::new(&header, out);
+        let (mut locations, mut rounding) = (Map::<Box<[u8]>, u64>::default(), Rounding::default());
+        snapshot.for_each(|stack, row| {
+            let locate = |packed: &[u8]| {
+                locations.get(packed).copied().unwrap_or_else(|| {
+                    let location = profile.location(0, 0, &[unpack(packed)]);
+                    locations.insert(packed.into(), location);
+                    location
+                })
+            };
+            let stack = packed_frames(stack).map(locate).collect();
+            profile.sample(stack, rounding.values(row))
+        })?;
+        profile.folded(snapshot.folded)?;
+        profile.finish()
     }
 }
 
@@ -91,7 +105,8 @@ impl GuestSampler {
     /// Offers one object. If it is sampled, this calls `stack` for its frames, innermost first,
     /// and returns a token to drop when the object dies.
     ///
-    /// An unsampled object costs a subtraction and a branch. A sampled one allocates.
+    /// An unsampled object costs a subtraction and a branch. A sampled one allocates, and never
+    /// waits for another thread.
     #[inline]
     #[must_use = "dropping the token says that the object died"]
     pub fn allocated<S>(&mut self, bytes: u64, stack: impl FnOnce() -> S) -> Option<SampleToken>
@@ -102,27 +117,66 @@ impl GuestSampler {
         if self.countdown.passes(bytes) {
             return None;
         }
-        let interval = self.countdown.expire(bytes, &self.profiler.0.switch)?;
-        let stack = stack().into_iter().take(DEEPEST_STACK).collect();
-        let (sites, weight) = (&self.profiler.0.sites, Weight::of(bytes, interval));
-        let site = sites.allocate(&stack, weight);
-        sites.hold(site, weight);
-        Some(SampleToken { profiler: self.profiler.clone(), site, weight })
+        let samples = &self.profiler.0.samples;
+        let interval = self.countdown.expire(samples.switch.interval(), CHECKPOINT_BYTES)?;
+        Some(sample(samples, stack().into_iter(), Weight::of_sample(bytes, interval)))
     }
+}
+
+#[cold]
+fn sample(samples: &Samples, stack: impl Iterator<Item = Frame>, weight: Weight) -> SampleToken {
+    let (mut frames, mut depth) = (Vec::new(), 0);
+    for frame in stack.take(LONGEST_WALK) {
+        match depth {
+            ..WHOLE_STACK => frames.push(frame),
+            _ => frames[place_in_ring(depth, WHOLE_STACK)] = frame,
+        }
+        depth += 1;
+    }
+    if let Some(gap) = put_in_order(&mut frames, depth) {
+        frames.insert(gap, Frame::new(TRUNCATED, "", 0));
+        samples.truncated.fetch_add(1, Relaxed);
+    }
+    SampleToken { _lease: samples.add(&pack(&frames), weight, 0) }
 }
 
 /// Keeps a sampled object in the in-use figures until it is dropped, on any thread.
 ///
-/// Dropping it is **wait-free** while its profiler or a sampler lives, so a pause may do it.
+/// Dropping it is one store. That is **wait-free** and frees nothing, also after its profiler is
+/// gone, so a pause may do it.
 #[derive(Debug)]
 pub struct SampleToken {
-    profiler: GuestProfiler,
-    site: SiteId,
-    weight: Weight,
+    _lease: Lease,
 }
 
-impl Drop for SampleToken {
-    fn drop(&mut self) {
-        self.profiler.0.sites.release(self.site, self.weight);
+/// Ends each of a packed frame's two texts. UTF-8 never has this byte.
+const END_OF_TEXT: u8 = 0xff;
+
+/// A stack as bytes. Each frame is its line in four bytes, then its function and its file.
+fn pack(frames: &[Frame]) -> Vec<u8> {
+    let bytes = frames.iter().map(|frame| 6 + frame.function.len() + frame.file.len()).sum();
+    let mut packed = Vec::with_capacity(bytes);
+    for frame in frames {
+        packed.extend(frame.line.to_ne_bytes());
+        for text in [&frame.function, &frame.file] {
+            packed.extend(text.as_bytes());
+            packed.push(END_OF_TEXT);
+        }
     }
+    packed
+}
+
+fn packed_frames(mut stack: &[u8]) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        let (end, _) =
+            stack.iter().enumerate().skip(4).filter(|(_, b)| **b == END_OF_TEXT).nth(1)?;
+        stack.split_off(..=end)
+    })
+}
+
+fn unpack(packed: &[u8]) -> Frame {
+    let (line, texts) = packed.split_at(4);
+    let mut texts = texts.split(|&byte| byte == END_OF_TEXT).map(String::from_utf8_lossy);
+    let [function, file] = [(); 2].map(|()| texts.next().unwrap_or_default());
+    Frame::new(&function, &file, bytemuck::pod_read_unaligned(line))
 }

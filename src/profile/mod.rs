@@ -1,7 +1,9 @@
 //! Sampled allocation profiles, written as gzipped pprof.
 //!
-//! [`ProfilingAllocator`] samples a Rust program with native stacks. [`GuestProfiler`] samples a
-//! runtime's own heap, with the stacks of the language that it runs. Both are off until started.
+//! [`SamplingAllocator`] and [`ProfilingAllocator`] sample a Rust program with native stacks.
+//! [`GuestProfiler`] samples a runtime's own heap, with the stacks of the language that it runs.
+//! All are off until started. The manual's page on [heap profiles](crate::manual::profiling) has
+//! the rest.
 //!
 //! Samples fall on allocated bytes as a Poisson process. An object of `size` bytes is sampled with
 //! probability `1 - exp(-size / interval)` and stands for the inverse of that, so every estimate
@@ -13,19 +15,18 @@ compile_error!(
     "gc-tracer's `profile` feature needs the thread-safe unwinder of Unix or 64-bit Windows"
 );
 
+mod deep_stacks;
+mod fork;
 mod guest;
 mod native;
 mod pprof;
+mod samples;
 mod sampling;
 mod sites;
-mod symbols;
 
 pub use guest::{GuestProfiler, GuestSampler, SampleToken};
-pub use native::ProfilingAllocator;
+pub use native::{ProfilingAllocator, SamplingAllocator, resolve_names};
 pub use pprof::Frame;
 
 /// A mean distance between samples, in bytes, that is cheap enough to leave on: 512 KiB.
 pub const DEFAULT_INTERVAL: u64 = 512 << 10;
-
-/// A deeper stack keeps this many of its innermost frames.
-const DEEPEST_STACK: usize = 128;

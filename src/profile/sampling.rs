@@ -1,29 +1,29 @@
 //! Which allocations are sampled, and what each sample stands for.
 
+use super::fork;
 use crate::lockfree::sync::{AtomicU64, Relaxed};
 use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::{AddAssign, Sub};
+use std::time::SystemTime;
 
 /// While sampling is off, a thread looks at the switch about this often, in bytes.
 const IDLE_INTERVAL: u64 = 64 << 10;
-/// An interval fits in this many bits: 1 TiB at most.
-pub(super) const INTERVAL_BITS: u32 = 40;
+const LONGEST_INTERVAL: u64 = 1 << 40;
 
 /// Whether to sample, and how often. Relaxed: a thread may follow it late, and nothing else
 /// hangs on it.
 #[derive(Debug, Default)]
 pub(super) struct Switch {
+    /// The mean bytes between samples, or 0 while sampling is off.
     interval: AtomicU64,
     /// The last interval that was on, for the profile's header.
     period: AtomicU64,
 }
 
 impl Switch {
-    pub(super) const fn new() -> Self {
-        Self { interval: AtomicU64::new(0), period: AtomicU64::new(0) }
-    }
-
     pub(super) fn start(&self, interval: u64) {
-        let interval = interval.clamp(1, (1 << INTERVAL_BITS) - 1);
+        let interval = interval.clamp(1, LONGEST_INTERVAL);
         self.period.store(interval, Relaxed);
         self.interval.store(interval, Relaxed);
     }
@@ -32,90 +32,122 @@ impl Switch {
         self.interval.store(0, Relaxed);
     }
 
+    /// The interval, while sampling is on.
+    pub(super) fn interval(&self) -> Option<u64> {
+        Some(self.interval.load(Relaxed)).filter(|&interval| interval != 0)
+    }
+
     pub(super) fn period(&self) -> u64 {
         self.period.load(Relaxed)
     }
 }
 
 /// One thread's distance to its next sample.
+///
+/// A long distance is cut short at a *checkpoint*, where the thread looks at the switch, notices
+/// a fork and draws again. That adds no bias, since the exponential distribution has no memory.
 #[derive(Debug)]
 pub(super) struct Countdown {
-    bytes_left: Cell<u64>,
-    /// The interval that `bytes_left` was drawn with, or 0 before the first draw. A sample is
-    /// weighed by this and not by the switch, which keeps a change of interval unbiased.
-    interval: Cell<u64>,
+    /// The bytes to the next sample or checkpoint. It is negative once that has been passed.
+    bytes_left: Cell<i64>,
+    ends_at_checkpoint: Cell<bool>,
+    /// The interval that `bytes_left` was drawn with, if it was. A sample is weighed by this and
+    /// not by the switch, which keeps a change of interval unbiased.
+    drawn_with: Cell<Option<u64>>,
     random_state: Cell<u64>,
+    /// The [`fork::generation`] in which `random_state` was seeded, or 0 before that.
+    seeded_in: Cell<u64>,
 }
 
 impl Countdown {
     pub(super) const fn new() -> Self {
-        Self { bytes_left: Cell::new(0), interval: Cell::new(0), random_state: Cell::new(0) }
+        Self {
+            bytes_left: Cell::new(0),
+            ends_at_checkpoint: Cell::new(true),
+            drawn_with: Cell::new(None),
+            random_state: Cell::new(0),
+            seeded_in: Cell::new(0),
+        }
     }
 
     /// Whether these bytes pass without a call to [`expire`](Self::expire). They are under 2^63.
     #[inline]
     pub(super) fn passes(&self, bytes: u64) -> bool {
         // By the sign and not the carry, which the compiler does not always keep to one instruction.
-        self.bytes_left.set(self.bytes_left.get().wrapping_sub(bytes));
-        self.bytes_left.get().cast_signed() >= 0
+        self.bytes_left.set(self.bytes_left.get().wrapping_sub_unsigned(bytes));
+        !self.has_run_out()
     }
 
-    /// Takes no sample until [`reset`](Self::reset).
-    pub(super) fn suspend(&self) {
-        self.bytes_left.set(u64::MAX >> 1);
+    #[inline]
+    pub(super) fn has_run_out(&self) -> bool {
+        self.bytes_left.get() < 0
     }
 
     /// Forgets the current draw, so that the next allocation follows the switch.
-    pub(super) fn reset(&self) {
+    pub(super) fn restart(&self) {
         self.bytes_left.set(0);
-        self.interval.set(0);
+        self.ends_at_checkpoint.set(true);
+        self.drawn_with.set(None);
     }
 
-    /// Draws again. Returns the interval to weigh the allocation by, if it is a sample.
+    /// Draws again after running out, with the `wanted` interval and a checkpoint at most
+    /// `checkpoint_bytes` away. If the allocation is a sample, it returns the interval to weigh it by.
     #[cold]
-    pub(super) fn expire(&self, bytes: u64, switch: &Switch) -> Option<u64> {
-        static SEEDS: AtomicU64 = AtomicU64::new(0);
-        let wanted = switch.interval.load(Relaxed);
-        let next = if wanted == 0 { IDLE_INTERVAL } else { wanted };
-        if self.interval.get() == 0 {
-            // Relaxed: only distinctness matters.
-            let seed = fastrand::Rng::with_seed(SEEDS.fetch_add(1, Relaxed)).u64(..);
-            self.random_state.set(seed);
-            self.draw(next);
-            if self.passes(bytes) {
-                return None;
-            }
+    pub(super) fn expire(&self, wanted: Option<u64>, checkpoint_bytes: u64) -> Option<u64> {
+        if self.seeded_in.replace(fork::generation()) != fork::generation() {
+            self.random_state.set(fresh_seed());
         }
-        let drawn_with = self.interval.get();
-        self.draw(next);
-        (wanted != 0).then_some(drawn_with)
+        let next = wanted.unwrap_or(IDLE_INTERVAL);
+        let drawn_with = self.drawn_with.replace(Some(next)).unwrap_or(next);
+        // The allocation's bytes beyond a checkpoint have not had their chance yet.
+        let is_sample = !self.ends_at_checkpoint.get()
+            || self.draw(drawn_with) < self.bytes_left.get().unsigned_abs();
+        let distance = self.draw(next);
+        self.ends_at_checkpoint.set(distance >= checkpoint_bytes);
+        self.bytes_left.set(distance.min(checkpoint_bytes).cast_signed());
+        (is_sample && wanted.is_some()).then_some(drawn_with)
     }
 
-    fn draw(&self, interval: u64) {
+    fn draw(&self, interval: u64) -> u64 {
         let mut random = fastrand::Rng::with_seed(self.random_state.get());
         let distance = -(1.0 - random.f64()).ln() * interval as f64;
         self.random_state.set(random.get_seed());
-        self.bytes_left.set(distance as u64);
-        self.interval.set(interval);
+        distance as u64
     }
 }
 
-/// What one sample stands for.
-#[derive(Clone, Copy, Debug)]
+/// Differs between threads, runs and forked children. It does not allocate.
+pub(super) fn fresh_seed() -> u64 {
+    // A child inherits the keys of `RandomState`, so the process and the time set it apart.
+    RandomState::new().hash_one((std::process::id(), SystemTime::now()))
+}
+
+/// What some samples stand for. It is rounded only in a profile, since rounding each sample to
+/// whole objects is biased.
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Weight {
-    /// In units of `1 / OBJECT_SCALE`, since rounding each sample to whole objects is biased.
-    pub objects: u64,
-    pub bytes: u64,
+    pub objects: f64,
+    pub bytes: f64,
 }
 
 impl Weight {
-    pub(super) const OBJECT_SCALE: f64 = 4096.0;
-
-    pub(super) fn of(bytes: u64, interval: u64) -> Self {
+    pub(super) fn of_sample(bytes: u64, interval: u64) -> Self {
         let objects = -1.0 / (-(bytes as f64) / interval as f64).exp_m1();
-        Self {
-            objects: (objects * Self::OBJECT_SCALE).round() as u64,
-            bytes: (objects * bytes as f64).round() as u64,
-        }
+        Self { objects, bytes: objects * bytes as f64 }
+    }
+}
+
+impl AddAssign for Weight {
+    fn add_assign(&mut self, other: Self) {
+        self.objects += other.objects;
+        self.bytes += other.bytes;
+    }
+}
+
+impl Sub for Weight {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { objects: self.objects - other.objects, bytes: self.bytes - other.bytes }
     }
 }

@@ -1,0 +1,160 @@
+//! Names the addresses of a saved profile, from the files that the program was built as.
+
+use super::modules::Module;
+use super::symbols::SymbolFile;
+use super::write::{FramesByCall, GAP_CALL, NativeWriter, name_calls};
+use crate::profile::Frame;
+use crate::profile::deep_stacks::TRUNCATED;
+use crate::profile::pprof::messages::{Function, Location, Profile};
+use crate::profile::pprof::{Header, Map};
+use flate2::read::GzDecoder;
+use prost::Message;
+use std::fmt::Display;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+const LARGEST_PROFILE_BYTES: u64 = 1 << 30;
+
+/// Copies a native profile to `out`, with the names and lines that `files` have for its addresses.
+///
+/// Each file is an unstripped program or library, or its debug file, and is matched to the profile
+/// by its build id. The result is what `write_profile` would have written with those files at hand.
+/// Addresses in other modules keep the names that they have.
+///
+/// # Errors
+/// Those of reading and writing, and [`InvalidData`](io::ErrorKind::InvalidData) if the profile is
+/// not a gzipped heap profile of up to 1 GiB unpacked, or a file is not a build that it refers to.
+/// Nothing is written unless all the input is good.
+pub fn resolve_names(
+    profile: impl Read,
+    files: &[impl AsRef<Path>],
+    out: impl Write,
+) -> io::Result<()> {
+    let profile = decode(profile)?;
+    let saved = Saved::new(&profile).ok_or_else(|| invalid("not a heap profile of gc-tracer's"))?;
+    let Saved { header, mut modules, places, mut frames } = saved;
+    for path in files.iter().map(AsRef::as_ref) {
+        name_from(path, &mut modules, &mut frames).map_err(|error| {
+            io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+        })?;
+    }
+    let mut writer = NativeWriter::new(&header, &modules, frames, out);
+    for sample in &profile.samples {
+        let values = std::array::from_fn(|index| sample.values[index]);
+        let stack: Vec<_> = sample.locations.iter().map(|id| &places[id]).collect();
+        let call = |place: &&Place| if let Place::Call(call) = place { Some(*call) } else { None };
+        if stack.iter().all(|place| call(place).is_some()) {
+            writer.sample(stack.iter().filter_map(call), values)?;
+        } else {
+            let locate = |place: &&Place| match place {
+                Place::Call(call) => writer.location(*call),
+                Place::Label(frames) => writer.profile.location(0, 0, frames),
+            };
+            let locations = stack.iter().map(locate).collect();
+            writer.profile.sample(locations, values)?;
+        }
+    }
+    writer.finish()
+}
+
+fn invalid(cause: impl Display) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}
+
+fn decode(gzipped: impl Read) -> io::Result<Profile> {
+    let mut bytes = Vec::new();
+    let read = GzDecoder::new(gzipped).take(LARGEST_PROFILE_BYTES + 1).read_to_end(&mut bytes);
+    match read {
+        Ok(length) if length as u64 > LARGEST_PROFILE_BYTES => {
+            Err(invalid("the profile is over 1 GiB"))
+        }
+        Ok(_) => {
+            Profile::decode(&bytes[..]).map_err(|error| invalid(format!("not pprof: {error}")))
+        }
+        Err(error) if error.raw_os_error().is_some() => Err(error),
+        Err(error) => Err(invalid(format!("not a whole gzipped profile: {error}"))),
+    }
+}
+
+fn name_from(path: &Path, modules: &mut [Module], frames: &mut FramesByCall) -> io::Result<()> {
+    let file = SymbolFile::open(path)?;
+    let build_id = file.build_id();
+    if build_id.is_empty() {
+        return Err(invalid("it has no build id: link with `-Wl,--build-id`"));
+    }
+    let mut matching = modules.iter_mut().filter(|module| module.build_id == build_id).peekable();
+    if matching.peek().is_none() {
+        return Err(invalid(format!("the profile is not of this build, whose id is {build_id}")));
+    }
+    for module in matching {
+        let address = file.linked_address(module);
+        module.linked_address = address.ok_or_else(|| invalid("its code has another size"))?;
+        name_calls(frames, module, |calls| file.frames(module, calls, u64::MAX));
+    }
+    Ok(())
+}
+
+/// What a location of the saved profile stands for.
+enum Place {
+    Call(u64),
+    /// Frames without an address, such as the one for folded stacks.
+    Label(Vec<Frame>),
+}
+
+/// A saved profile, whose references have all been checked.
+struct Saved {
+    header: Header,
+    modules: Vec<Module>,
+    /// By the location's id.
+    places: Map<u64, Place>,
+    frames: FramesByCall,
+}
+
+impl Saved {
+    fn new(profile: &Profile) -> Option<Self> {
+        let text = |index: u64| profile.strings.get(usize::try_from(index).ok()?);
+        let functions: Map<_, _> = profile.functions.iter().map(|one| (one.id, one)).collect();
+        let frames_of = |location: &Location| -> Option<Vec<Frame>> {
+            let frames = location.lines.iter().map(|line| {
+                let Function { name, file, .. } = **functions.get(&line.function)?;
+                Some(Frame::new(text(name)?, text(file)?, line.line))
+            });
+            frames.collect()
+        };
+        let (mut places, mut frames) = (Map::default(), FramesByCall::default());
+        for location in &profile.locations {
+            let own = frames_of(location)?;
+            let place = match location.address {
+                0 if own == [Frame::new(TRUNCATED, "", 0)] => Place::Call(GAP_CALL),
+                0 => Place::Label(own),
+                call => {
+                    // A call that starts a stack comes a second time, without its plumbing.
+                    let known = frames.entry(call).or_default();
+                    if known.len() < own.len() {
+                        *known = own;
+                    }
+                    Place::Call(call)
+                }
+            };
+            places.insert(location.id, place);
+        }
+        let modules = profile.mappings.iter().map(|mapping| {
+            Some(Module {
+                code: mapping.start..mapping.limit,
+                file_offset: mapping.file_offset,
+                path: text(mapping.file)?.clone(),
+                build_id: text(mapping.build_id)?.clone(),
+                ..Module::default()
+            })
+        });
+        let comments = profile.comments.iter().map(|&comment| text(comment).cloned());
+        let (period, time_nanos) = (profile.period, profile.time_nanos);
+        let header = Header { period, time_nanos, comments: comments.collect::<Option<_>>()? };
+        let is_heap_profile = text(profile.sample_types.get(3)?.name)? == "inuse_space";
+        let is_whole = profile.samples.iter().all(|sample| {
+            sample.values.len() == 4 && sample.locations.iter().all(|id| places.contains_key(id))
+        });
+        let modules = modules.collect::<Option<_>>()?;
+        (is_heap_profile && is_whole).then_some(Self { header, modules, places, frames })
+    }
+}

@@ -1,0 +1,173 @@
+//! Writes native stacks as pprof, with or without their names.
+
+use super::modules::{self, Module};
+use super::sampler::Unsampled;
+use super::unwind::{Frames, GAP};
+use super::{plumbing, symbols};
+use crate::profile::Frame;
+use crate::profile::deep_stacks::TRUNCATED;
+use crate::profile::pprof::messages::Mapping;
+use crate::profile::pprof::{Header, Map, ProfileWriter, Rounding};
+use crate::profile::samples::Samples;
+use std::io::{self, Write};
+
+/// Which names a profile gets.
+#[derive(Clone, Copy)]
+pub(in crate::profile) enum Names {
+    None,
+    /// Functions' names, and also lines and inlined functions from each module whose debug
+    /// information can be read in this much memory.
+    Within {
+        spare_bytes: u64,
+    },
+}
+
+/// From the address of a call to its frames, from the innermost inlined one out.
+pub(super) type FramesByCall = Map<u64, Vec<Frame>>;
+
+/// What [`calls`] makes of a [`GAP`].
+pub(super) const GAP_CALL: u64 = GAP.wrapping_sub(1) as u64;
+
+/// The byte before a return address is in the call, and so on the call's line.
+fn calls(stack: &[u8]) -> impl Iterator<Item = u64> {
+    Frames::from_bytes(stack).map(|return_address| return_address.wrapping_sub(1) as u64)
+}
+
+pub(in crate::profile) fn profile(
+    samples: &Samples,
+    names: Names,
+    out: impl Write,
+) -> io::Result<()> {
+    let _unsampled = Unsampled::new();
+    let (snapshot, modules) = (samples.snapshot(), modules::loaded());
+    let mut frames = FramesByCall::default();
+    if let Names::Within { spare_bytes } = names {
+        snapshot.for_each(|stack, _| {
+            calls(stack).for_each(|call| _ = frames.entry(call).or_default());
+            Ok(())
+        })?;
+        for module in &modules {
+            name_calls(&mut frames, module, |calls| symbols::frames_in(module, calls, spare_bytes));
+        }
+    }
+    let mut writer = NativeWriter::new(&Header::of(&snapshot), &modules, frames, out);
+    let mut rounding = Rounding::default();
+    snapshot.for_each(|stack, row| writer.sample(calls(stack), rounding.values(row)))?;
+    writer.profile.folded(snapshot.folded)?;
+    writer.finish()
+}
+
+/// Gives the calls that lie in `module` whatever frames `look_up` finds for them, in sorted order.
+pub(super) fn name_calls(
+    frames: &mut FramesByCall,
+    module: &Module,
+    look_up: impl FnOnce(&[u64]) -> Vec<Vec<Frame>>,
+) {
+    let mut calls: Vec<_> =
+        frames.keys().copied().filter(|call| module.code.contains(call)).collect();
+    if !calls.is_empty() {
+        calls.sort_unstable();
+        let found = look_up(&calls);
+        frames.extend(calls.into_iter().zip(found).filter(|(_, found)| !found.is_empty()));
+    }
+}
+
+pub(super) struct NativeWriter<'a, W: Write> {
+    pub profile: ProfileWriter<W>,
+    modules: &'a [Module],
+    /// For each module, whether it has a call without a name.
+    lacks_names: Vec<bool>,
+    frames: FramesByCall,
+    /// The location of each call that has been written with all its frames.
+    locations: Map<u64, u64>,
+    /// The location of each call as the start of a stack, or `None` if it is all plumbing.
+    starts: Map<u64, Option<u64>>,
+}
+
+impl<'a, W: Write> NativeWriter<'a, W> {
+    pub(super) fn new(
+        header: &Header,
+        modules: &'a [Module],
+        frames: FramesByCall,
+        out: W,
+    ) -> Self {
+        let profile = ProfileWriter::new(header, out);
+        let (locations, starts) = Default::default();
+        Self {
+            profile,
+            modules,
+            lacks_names: vec![false; modules.len()],
+            frames,
+            locations,
+            starts,
+        }
+    }
+
+    /// Takes the addresses of calls, from the innermost out.
+    pub(super) fn sample(
+        &mut self,
+        mut calls: impl Iterator<Item = u64>,
+        values: [i64; 4],
+    ) -> io::Result<()> {
+        let mut locations = Vec::with_capacity(calls.size_hint().0);
+        locations.extend(calls.find_map(|call| self.start(call)));
+        locations.extend(calls.map(|call| self.location(call)));
+        self.profile.sample(locations, values)
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        for (id, (module, &lacks_names)) in (1..).zip(self.modules.iter().zip(&self.lacks_names)) {
+            let mapping = Mapping {
+                id,
+                start: module.code.start,
+                limit: module.code.end,
+                file_offset: module.file_offset,
+                file: self.profile.string(&module.path),
+                build_id: self.profile.string(&module.build_id),
+                // Where names are missing, as in a stripped program, pprof looks for them itself.
+                has_functions: !lacks_names,
+            };
+            self.profile.batch.mappings.push(mapping);
+        }
+        if self.lacks_names.contains(&true) {
+            self.profile.batch.drop_frames = self.profile.string(plumbing::PATTERN);
+        }
+        self.profile.finish()
+    }
+
+    #[inline]
+    pub(super) fn location(&mut self, call: u64) -> u64 {
+        self.locations.get(&call).copied().unwrap_or_else(|| {
+            let location = self.add_location(call, 0);
+            self.locations.insert(call, location);
+            location
+        })
+    }
+
+    fn start(&mut self, call: u64) -> Option<u64> {
+        self.starts.get(&call).copied().unwrap_or_else(|| {
+            let frames = self.frames.get(&call).map_or(&[][..], Vec::as_slice);
+            let start = match frames.iter().take_while(|frame| plumbing::is_plumbing(frame)).count()
+            {
+                0 => Some(self.location(call)),
+                hidden if hidden == frames.len() => None,
+                hidden => Some(self.add_location(call, hidden)),
+            };
+            self.starts.insert(call, start);
+            start
+        })
+    }
+
+    #[cold]
+    fn add_location(&mut self, call: u64, hidden_frames: usize) -> u64 {
+        if call == GAP_CALL {
+            return self.profile.location(0, 0, &[Frame::new(TRUNCATED, "", 0)]);
+        }
+        let frames = self.frames.get(&call).map_or(&[][..], |frames| &frames[hidden_frames..]);
+        let module = self.modules.iter().position(|module| module.code.contains(&call));
+        if let Some(module) = module {
+            self.lacks_names[module] |= frames.is_empty();
+        }
+        self.profile.location(module.map_or(0, |module| module as u64 + 1), call, frames)
+    }
+}

@@ -1,0 +1,188 @@
+//! Writes the pprof format, in little memory.
+//!
+//! Protocol buffers that follow each other read as one, with their lists joined. So a profile goes
+//! out in batches, and only the tables that give each string and function its number stay.
+
+pub(super) mod messages;
+
+use super::samples::Snapshot;
+use super::sampling::Weight;
+use super::sites::Row;
+use crate::lockfree::sync::Relaxed;
+use flate2::{Compression, write::GzEncoder};
+use foldhash::fast::FixedState;
+use messages::{Function, Line, Location, Profile, Sample, ValueType};
+use prost::Message;
+use std::io::{self, Write};
+use std::time::SystemTime;
+
+/// The name of the frame that stands for all folded stacks.
+const FOLDED: &str = "[too many stacks]";
+const SAMPLES_PER_BATCH: usize = 64;
+
+/// A fixed seed, because foldhash makes a random one under a lock that a `fork` could strand.
+pub(super) type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
+
+/// A place in a program's source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub(super) function: Box<str>,
+    pub(super) file: Box<str>,
+    pub(super) line: u32,
+}
+
+impl Frame {
+    /// A frame in `function`. Any text will do, and the first 1024 characters of each are kept.
+    /// Pass `""` and 0 for a file and line that are unknown.
+    pub fn new(function: &str, file: &str, line: u32) -> Self {
+        let bounded = |text: &str| match text.len() {
+            ..=1024 => text.into(),
+            _ => text.chars().take(1024).collect(),
+        };
+        Self { function: bounded(function), file: bounded(file), line }
+    }
+}
+
+/// What a profile says about itself.
+pub(super) struct Header {
+    /// The sampling interval, in bytes.
+    pub period: u64,
+    /// When it was taken, since 1970. It has no duration, which Parca would take for a delta.
+    pub time_nanos: u64,
+    pub comments: Vec<String>,
+}
+
+impl Header {
+    pub(super) fn of(snapshot: &Snapshot<'_>) -> Self {
+        let samples = snapshot.samples;
+        let remarks = [
+            (snapshot.folded.bytes as u64, "allocated bytes, all freed, are in [too many stacks]"),
+            (samples.truncated.load(Relaxed), "samples have a [truncated] stack"),
+            (samples.lost.load(Relaxed), "samples are missing: the allocator could not align them"),
+        ];
+        let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
+        Self {
+            period: samples.switch.period(),
+            time_nanos: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64),
+            comments: remarks.map(|(count, remark)| format!("{count} {remark}")).collect(),
+        }
+    }
+}
+
+/// Rounds the rows of a profile. It carries each remainder into the next row, so that the totals
+/// stay right where there are many small rows.
+#[derive(Default)]
+pub(super) struct Rounding([f64; 4]);
+
+impl Rounding {
+    /// pprof's four values, in its order.
+    pub(super) fn values(&mut self, row: &Row) -> [i64; 4] {
+        self.round(row.allocated - row.in_use, row.in_use)
+    }
+
+    fn round(&mut self, freed: Weight, in_use: Weight) -> [i64; 4] {
+        let exact = [freed.objects, freed.bytes, in_use.objects, in_use.bytes];
+        let [freed_objects, freed_bytes, objects, bytes] = std::array::from_fn(|index| {
+            let wanted = exact[index] + self.0[index];
+            let rounded = if exact[index] > 0.0 { (wanted + 0.5) as i64 } else { 0 };
+            self.0[index] = (wanted - rounded as f64).clamp(-0.5, 0.5);
+            rounded
+        });
+        [freed_objects.saturating_add(objects), freed_bytes.saturating_add(bytes), objects, bytes]
+    }
+}
+
+pub(super) struct ProfileWriter<W: Write> {
+    out: GzEncoder<W>,
+    /// What has not gone out yet.
+    pub batch: Profile,
+    /// The encoded batch, kept for its memory.
+    encoded: Vec<u8>,
+    strings: Map<Box<str>, u64>,
+    /// From a name and a file, as strings, to the function's id.
+    functions: Map<(u64, u64), u64>,
+    locations: u64,
+}
+
+impl<W: Write> ProfileWriter<W> {
+    pub(super) fn new(header: &Header, out: W) -> Self {
+        let mut writer = Self {
+            out: GzEncoder::new(out, Compression::fast()),
+            batch: Profile::default(),
+            encoded: Vec::new(),
+            strings: Map::default(),
+            functions: Map::default(),
+            locations: 0,
+        };
+        writer.string("");
+        let mut value_type =
+            |name, unit| ValueType { name: writer.string(name), unit: writer.string(unit) };
+        let sample_types = vec![
+            value_type("alloc_objects", "count"),
+            value_type("alloc_space", "bytes"),
+            value_type("inuse_objects", "count"),
+            value_type("inuse_space", "bytes"),
+        ];
+        let period_type = Some(value_type("space", "bytes"));
+        let comments = header.comments.iter().map(|text| writer.string(text)).collect();
+        let Header { period, time_nanos, .. } = *header;
+        writer.batch =
+            Profile { sample_types, period_type, period, time_nanos, comments, ..writer.batch };
+        writer
+    }
+
+    /// Adds a location, with its frames from the innermost inlined one out, and returns its id.
+    /// A mapping or address that it lacks is 0.
+    pub(super) fn location(&mut self, mapping: u64, address: u64, frames: &[Frame]) -> u64 {
+        let line = |frame: &Frame| Line { function: self.function(frame), line: frame.line };
+        let lines = frames.iter().map(line).collect();
+        self.locations += 1;
+        self.batch.locations.push(Location { id: self.locations, mapping, address, lines });
+        self.locations
+    }
+
+    /// Takes the ids of locations, from the innermost out.
+    pub(super) fn sample(&mut self, locations: Vec<u64>, values: [i64; 4]) -> io::Result<()> {
+        self.batch.samples.push(Sample { locations, values: values.into() });
+        if self.batch.samples.len() < SAMPLES_PER_BATCH { Ok(()) } else { self.write_batch() }
+    }
+
+    /// Adds the row for the folded stacks, if there are any.
+    pub(super) fn folded(&mut self, allocated: Weight) -> io::Result<()> {
+        if allocated.bytes == 0.0 {
+            return Ok(());
+        }
+        let location = self.location(0, 0, &[Frame::new(FOLDED, "", 0)]);
+        self.sample(vec![location], Rounding::default().round(allocated, Weight::default()))
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        self.write_batch()?;
+        self.out.finish()?.flush()
+    }
+
+    pub(super) fn string(&mut self, text: &str) -> u64 {
+        self.strings.get(text).copied().unwrap_or_else(|| {
+            let index = self.strings.len() as u64;
+            self.batch.strings.push(text.to_owned());
+            self.strings.insert(text.into(), index);
+            index
+        })
+    }
+
+    fn function(&mut self, frame: &Frame) -> u64 {
+        let (name, file) = (self.string(&frame.function), self.string(&frame.file));
+        let id = self.functions.len() as u64 + 1;
+        *self.functions.entry((name, file)).or_insert_with(|| {
+            self.batch.functions.push(Function { id, name, file });
+            id
+        })
+    }
+
+    fn write_batch(&mut self) -> io::Result<()> {
+        self.encoded.clear();
+        self.batch.encode(&mut self.encoded)?;
+        self.batch.clear();
+        self.out.write_all(&self.encoded)
+    }
+}

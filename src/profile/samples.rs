@@ -1,0 +1,150 @@
+//! One profiler's samples, as its threads share them. Native and guest profiles both use this.
+//!
+//! Threads take turns at the tables. A thread with a sample never waits for its turn: if another
+//! has it, the sample goes onto a pile, which the next turn empties. The end of a sample needs
+//! no turn at all, since it only drops a [`Lease`], which a later turn notices.
+//!
+//! All profilers share one turn, so that a `fork` has one thing to wait for. No turn calls the
+//! global allocator or the user's code.
+
+use super::fork;
+use super::sampling::{Switch, Weight};
+use super::sites::{LiveSamples, Row, Sites, Stack, SystemMap, copy_of};
+use crate::lockfree::sync::{AtomicU64, Relaxed};
+use crate::lockfree::{Pile, Lease, LeaseWatch, Turns};
+use allocator_api2::alloc::System;
+use allocator_api2::vec::Vec;
+use foldhash::fast::FixedState;
+use std::io;
+
+pub(super) static TABLES: Turns<Tables> = Turns::new(Tables {
+    by_profiler: SystemMap::with_hasher_in(FixedState::with_seed(0), System),
+    orphans: LiveSamples::new(),
+});
+
+pub(super) struct Tables {
+    by_profiler: SystemMap<u64, Sites>,
+    /// Samples whose tokens outlived their profiler. A token never frees, so they wait here.
+    orphans: LiveSamples,
+}
+
+/// A sample on the pile.
+struct Waiting {
+    stack: Stack,
+    weight: Weight,
+    watch: LeaseWatch,
+}
+
+pub(super) struct Samples {
+    /// Its key in [`Tables::by_profiler`].
+    id: u64,
+    pub switch: Switch,
+    pile: Pile<Waiting>,
+    /// Samples whose stacks lack their middle. Relaxed: a plain sum.
+    pub truncated: AtomicU64,
+    /// Samples that were due and could not be taken. Relaxed: a plain sum.
+    pub lost: AtomicU64,
+}
+
+impl Samples {
+    pub(super) fn new() -> Self {
+        // Relaxed: only distinctness matters.
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        fork::install_handlers();
+        Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            switch: Switch::default(),
+            pile: Pile::default(),
+            truncated: AtomicU64::new(0),
+            lost: AtomicU64::new(0),
+        }
+    }
+
+    /// Counts a sample, which is in use until the returned lease, with its `note`, is dropped.
+    /// Lock-free, apart from `System`.
+    pub(super) fn add(&self, stack: &[u8], weight: Weight, note: u32) -> Lease {
+        let (lease, watch) = Lease::new(note);
+        match TABLES.take_or_pass() {
+            Some(mut tables) => {
+                tables.orphans.sweep(64, 1, drop);
+                self.sites(&mut tables).add(stack, weight, watch);
+            }
+            None => self.pile.push(Waiting { stack: copy_of(stack), weight, watch }),
+        }
+        lease
+    }
+
+    /// The figures as they are now. It waits for the turn.
+    pub(super) fn snapshot(&self) -> Snapshot<'_> {
+        let mut tables = TABLES.wait();
+        let sites = self.sites(&mut tables);
+        sites.sweep_all();
+        Snapshot { samples: self, rows: sites.hold_rows(), folded: sites.folded }
+    }
+
+    /// Our sites, with what was on the pile.
+    fn sites<'a>(&self, tables: &'a mut Tables) -> &'a mut Sites {
+        let sites = tables.by_profiler.entry(self.id).or_insert_with(Sites::new);
+        self.pile.take_each(|Waiting { stack, weight, watch }| sites.add(&stack, weight, watch));
+        sites
+    }
+}
+
+impl Drop for Samples {
+    fn drop(&mut self) {
+        let mut tables = TABLES.wait();
+        let mut live = std::mem::replace(&mut self.sites(&mut tables).live, LiveSamples::new());
+        live.sweep_all(drop);
+        tables.orphans.sweep(usize::MAX, 2 * live.len() + 1, drop);
+        tables.orphans.append(live);
+        let sites = tables.by_profiler.remove(&self.id);
+        drop(tables);
+        drop(sites);
+    }
+}
+
+/// Every site's figures at one moment. It holds the stacks in their table instead of copying
+/// them, so that a profile needs little memory.
+pub(super) struct Snapshot<'a> {
+    pub samples: &'a Samples,
+    rows: Vec<Row, System>,
+    /// What was allocated at sites that have no row.
+    pub folded: Weight,
+}
+
+impl Snapshot<'_> {
+    /// Visits each row with its stack, outside the turn, so that `visit` may take its time.
+    pub(super) fn for_each(
+        &self,
+        mut visit: impl FnMut(&[u8], &Row) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut stack = std::vec::Vec::new();
+        for row in &self.rows {
+            stack.clear();
+            while let Err(needed_bytes) = self.copy_stack(row, &mut stack) {
+                stack.reserve(needed_bytes);
+            }
+            visit(&stack, row)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the copy would have to grow, since that calls the global allocator.
+    fn copy_stack(&self, row: &Row, copy: &mut std::vec::Vec<u8>) -> Result<(), usize> {
+        let tables = TABLES.wait();
+        let stack = tables.by_profiler[&self.samples.id].stack(row.site);
+        if stack.len() > copy.capacity() {
+            return Err(stack.len());
+        }
+        copy.extend_from_slice(stack);
+        Ok(())
+    }
+}
+
+impl Drop for Snapshot<'_> {
+    fn drop(&mut self) {
+        let mut tables = TABLES.wait();
+        let sites = self.samples.sites(&mut tables);
+        self.rows.iter().for_each(|row| sites.release(row.site));
+    }
+}
