@@ -13,6 +13,8 @@ pages! {
     loom = "loom.md",
     #[cfg(any(not(doctest), all(feature = "profile", feature = "prometheus", feature = "timeline")))]
     production = "production.md",
+    #[cfg(any(not(doctest), all(feature = "monitor", feature = "profile")))]
+    profiling = "profiling.md",
     report = "report.md",
     estimators = "estimators.md",
     log_format = "log-format.md",
