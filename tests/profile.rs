@@ -6,6 +6,9 @@ mod common;
 mod decoded;
 #[path = "profile/guest.rs"]
 mod guest;
+#[cfg(all(target_os = "linux", feature = "prometheus"))]
+#[path = "profile/monitored.rs"]
+mod monitored;
 #[path = "profile/native.rs"]
 mod native;
 #[cfg(target_os = "linux")]

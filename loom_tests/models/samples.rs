@@ -1,7 +1,7 @@
 //! The profiler's primitives. Here the address map has one bucket of one slot at each level.
 
 use crate::{model, spawn};
-use gc_tracer::internals::{AddressMap, Pile, Lease, Turns};
+use gc_tracer::internals::{AddressMap, Lease, Pile, Turns};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 

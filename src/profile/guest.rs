@@ -14,11 +14,6 @@ use std::{fmt, iter};
 /// draw for up to this many bytes.
 const CHECKPOINT_BYTES: u64 = 32 << 10;
 
-struct State {
-    heap: TracerId,
-    samples: Samples,
-}
-
 /// The allocation profile of one heap. Clones share it.
 ///
 /// Every sample that is in use keeps its stack: whole up to 512 frames, and both ends beyond that.
@@ -39,22 +34,25 @@ struct State {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct GuestProfiler(Arc<State>);
+pub struct GuestProfiler {
+    pub(super) heap: TracerId,
+    pub(super) samples: Arc<Samples>,
+}
 
 impl GuestProfiler {
     /// A profiler, with sampling off, whose profiles carry this tracer's id.
     pub fn new(heap: TracerId) -> Self {
-        Self(Arc::new(State { heap, samples: Samples::new() }))
+        Self { heap, samples: Arc::new(Samples::new()) }
     }
 
     /// Samples once per `interval` bytes on average, or changes the interval.
     pub fn start_sampling(&self, interval: u64) {
-        self.0.samples.switch.start(interval);
+        self.samples.switch.start(interval);
     }
 
     /// Takes no more samples. Tokens already given still count until dropped.
     pub fn stop_sampling(&self) {
-        self.0.samples.switch.stop();
+        self.samples.switch.stop();
     }
 
     /// A sampler for one thread.
@@ -67,30 +65,34 @@ impl GuestProfiler {
     /// # Errors
     /// Those of `out`.
     pub fn write_profile(&self, out: impl Write) -> io::Result<()> {
-        let snapshot = self.0.samples.snapshot();
-        let mut header = Header::of(&snapshot);
-        header.comments.insert(0, format!("tracer {}", self.0.heap));
-        let mut profile = ProfileWriter::new(&header, out);
-        let (mut locations, mut rounding) = (Map::<Box<[u8]>, u64>::default(), Rounding::default());
-        snapshot.for_each(|stack, row| {
-            let locate = |packed: &[u8]| {
-                locations.get(packed).copied().unwrap_or_else(|| {
-                    let location = profile.location(0, 0, &[unpack(packed)]);
-                    locations.insert(packed.into(), location);
-                    location
-                })
-            };
-            let stack = packed_frames(stack).map(locate).collect();
-            profile.sample(stack, rounding.values(row))
-        })?;
-        profile.folded(snapshot.folded)?;
-        profile.finish()
+        write(self.heap, &self.samples, out)
     }
+}
+
+pub(super) fn write(heap: TracerId, samples: &Samples, out: impl Write) -> io::Result<()> {
+    let snapshot = samples.snapshot();
+    let mut header = Header::of(&snapshot);
+    header.comments.insert(0, format!("tracer {heap}"));
+    let mut profile = ProfileWriter::new(&header, out);
+    let (mut locations, mut rounding) = (Map::<Box<[u8]>, u64>::default(), Rounding::default());
+    snapshot.for_each(|stack, row| {
+        let locate = |packed: &[u8]| {
+            locations.get(packed).copied().unwrap_or_else(|| {
+                let location = profile.location(0, 0, &[unpack(packed)]);
+                locations.insert(packed.into(), location);
+                location
+            })
+        };
+        let stack = packed_frames(stack).map(locate).collect();
+        profile.sample(stack, rounding.values(row))
+    })?;
+    profile.folded(snapshot.folded)?;
+    profile.finish()
 }
 
 impl fmt::Debug for GuestProfiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("GuestProfiler").field(&self.0.heap).finish()
+        f.debug_tuple("GuestProfiler").field(&self.heap).finish()
     }
 }
 
@@ -117,7 +119,7 @@ impl GuestSampler {
         if self.countdown.passes(bytes) {
             return None;
         }
-        let samples = &self.profiler.0.samples;
+        let samples = &self.profiler.samples;
         let interval = self.countdown.expire(samples.switch.interval(), CHECKPOINT_BYTES)?;
         Some(sample(samples, stack().into_iter(), Weight::of_sample(bytes, interval)))
     }

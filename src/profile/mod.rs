@@ -23,10 +23,13 @@ mod pprof;
 mod samples;
 mod sampling;
 mod sites;
+mod watched;
 
 pub use guest::{GuestProfiler, GuestSampler, SampleToken};
 pub use native::{ProfilingAllocator, SamplingAllocator, resolve_names};
 pub use pprof::Frame;
+#[cfg_attr(not(feature = "monitor"), allow(unused_imports))]
+pub(crate) use {samples::Figures, watched::WatchedProfiler};
 
 /// A mean distance between samples, in bytes, that is cheap enough to leave on: 512 KiB.
 pub const DEFAULT_INTERVAL: u64 = 512 << 10;

@@ -11,7 +11,7 @@ use super::fork;
 use super::sampling::{Switch, Weight};
 use super::sites::{LiveSamples, Row, Sites, Stack, SystemMap, copy_of};
 use crate::lockfree::sync::{AtomicU64, Relaxed};
-use crate::lockfree::{Pile, Lease, LeaseWatch, Turns};
+use crate::lockfree::{Lease, LeaseWatch, Pile, Turns};
 use allocator_api2::alloc::System;
 use allocator_api2::vec::Vec;
 use foldhash::fast::FixedState;
@@ -33,6 +33,15 @@ struct Waiting {
     stack: Stack,
     weight: Weight,
     watch: LeaseWatch,
+}
+
+/// A profile's sums, and what it lacks.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Figures {
+    pub in_use_bytes: u64,
+    pub folded_bytes: u64,
+    pub truncated_samples: u64,
+    pub lost_samples: u64,
 }
 
 pub(super) struct Samples {
@@ -80,6 +89,24 @@ impl Samples {
         let sites = self.sites(&mut tables);
         sites.sweep_all();
         Snapshot { samples: self, rows: sites.hold_rows(), folded: sites.folded }
+    }
+
+    /// It waits for the turn, and looks at every sample that was in use.
+    pub(super) fn figures(&self) -> Figures {
+        let mut tables = TABLES.wait();
+        let sites = self.sites(&mut tables);
+        sites.sweep_all();
+        Figures {
+            in_use_bytes: sites.in_use_bytes.round() as u64,
+            folded_bytes: sites.folded.bytes as u64,
+            truncated_samples: self.truncated.load(Relaxed),
+            lost_samples: self.lost.load(Relaxed),
+        }
+    }
+
+    /// A quick upper bound, which includes the samples whose end has not been noticed yet.
+    pub(super) fn most_bytes_in_use(&self) -> u64 {
+        self.sites(&mut TABLES.wait()).in_use_bytes.round() as u64
     }
 
     /// Our sites, with what was on the pile.

@@ -193,10 +193,6 @@ impl Sites {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.sites.len()
-    }
-
     /// Counts a sample, which is in use until `watch` sees its end.
     pub(super) fn add(&mut self, stack: &[u8], weight: Weight, watch: LeaseWatch) {
         // Passing two samples in use for each new one keeps the ended ones in proportion.

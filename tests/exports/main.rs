@@ -3,6 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[path = "../profile/decoded.rs"]
+mod decoded;
+#[cfg(target_os = "linux")]
+mod environment;
 #[cfg(target_os = "linux")]
 mod guest;
 mod labels;
@@ -11,6 +15,7 @@ mod metrics;
 mod monitor;
 #[cfg(target_os = "linux")]
 mod process;
+mod profiles;
 mod timeline;
 
 const HOSTILE: &str = "naïve \"quoted\"\n\\line";

@@ -10,6 +10,10 @@ pub fn series(text: &str) -> BTreeMap<String, f64> {
     split.map(|(name, value)| (name.to_owned(), value.parse().unwrap())).collect()
 }
 
+fn is_of_the_system(name: &str) -> bool {
+    name.starts_with("gc_process_") || name.starts_with("gc_cgroup_")
+}
+
 #[test]
 fn metrics_are_in_seconds_and_bytes_and_finite_before_any_collection() {
     let (monitor, mut rig) = (Monitor::builder().start().unwrap(), Rig::new());
@@ -17,7 +21,7 @@ fn metrics_are_in_seconds_and_bytes_and_finite_before_any_collection() {
     assert!(
         series(&monitor.metrics().text())
             .iter()
-            .all(|(name, &value)| value == 0.0 || name == "gc_heaps")
+            .all(|(name, &value)| value == 0.0 || name == "gc_heaps" || is_of_the_system(name))
     );
 
     rig.run(4096, 10);

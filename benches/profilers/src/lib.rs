@@ -1,4 +1,7 @@
 //! Whole programs, whose instructions are counted.
+//!
+//! They are a library so that every allocator runs the same machine code. In the allocator's own
+//! crate, the compiler's other choices move the counts by as much as the profilers do.
 
 use axum::extract::{Path, Request};
 use axum::middleware::{Next, from_fn};

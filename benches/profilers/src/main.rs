@@ -63,8 +63,8 @@ impl Subject {
         let count = |task: &str, number| {
             let counts = self.program.with_extension(task);
             let mut valgrind = Command::new("valgrind");
-            valgrind.args(["--quiet", "--tool=callgrind"]);
-            valgrind.arg(format!("--callgrind-out-file={}", counts.display())).arg(&self.program);
+            valgrind.args(["--log-file=/dev/null", "--tool=cachegrind", "--cache-sim=no"]);
+            valgrind.arg(format!("--cachegrind-out-file={}", counts.display())).arg(&self.program);
             self.run(&mut valgrind, task, number);
             let counts = std::fs::read_to_string(counts).unwrap();
             counts.lines().find_map(|line| line.strip_prefix("summary: ")?.parse().ok()).unwrap()

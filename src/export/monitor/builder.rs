@@ -34,6 +34,8 @@ pub struct MonitorBuilder {
     pub(super) metrics: super::metrics::MetricsSettings,
     #[cfg(feature = "timeline")]
     pub(super) slow_pauses: Option<super::slow_pauses::SlowPauseSettings>,
+    #[cfg(feature = "profile")]
+    pub(super) profiles: Option<super::profiles::ProfileSettings>,
 }
 
 impl MonitorBuilder {
@@ -48,6 +50,8 @@ impl MonitorBuilder {
             metrics: Default::default(),
             #[cfg(feature = "timeline")]
             slow_pauses: None,
+            #[cfg(feature = "profile")]
+            profiles: None,
         };
         #[cfg(feature = "tracing")]
         let builder = builder.on_collection(Collection::emit_event);
@@ -113,6 +117,14 @@ impl MonitorBuilder {
         #[cfg(feature = "timeline")]
         if let Some(settings) = self.slow_pauses {
             jobs.push(Box::new(settings.start(&heaps)?));
+        }
+        #[cfg(feature = "profile")]
+        {
+            let cgroup = super::memory::Cgroup::of_this_process;
+            let saver =
+                self.profiles.map(|settings| settings.start(&heaps, cgroup())).transpose()?;
+            heaps.with(|heaps| heaps.profilers.start(saver.is_some()));
+            jobs.extend(saver.map(|saver| Box::new(saver) as Box<dyn Job>));
         }
         jobs.extend(self.on_period.into_iter().map(|export| Box::new(export) as Box<dyn Job>));
 

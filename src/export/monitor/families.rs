@@ -41,6 +41,12 @@ fn counts<L: ToString>(counts: impl IntoIterator<Item = (L, u64)>) -> Vec<(Strin
     counts.into_iter().map(|(label, count)| (label.to_string(), count as f64)).collect()
 }
 
+#[cfg(feature = "profile")]
+fn per_profile(status: &Status, figure: fn(crate::profile::Figures) -> u64) -> Vec<(String, f64)> {
+    let kinds = [("allocator", status.profiles.allocator), ("guest", status.profiles.guests)];
+    counts(kinds.into_iter().filter_map(|(kind, sums)| Some((kind, figure(sums?)))))
+}
+
 /// A node exporter refuses files whose help texts differ, so rewording one breaks a machine that
 /// runs programs of two versions.
 pub(super) const FAMILIES: &[Family] = &[
@@ -152,5 +158,44 @@ pub(super) const FAMILIES: &[Family] = &[
         "allocator_allocation_bytes_per_second",
         "The recent allocation rate.",
         Single(|status| status.allocator_rate.map(Rate::bytes_per_second)),
+    ),
+    family(
+        "gc_process_resident_bytes",
+        "The process's resident memory.",
+        Single(|status| Some(status.resident_bytes? as f64)),
+    ),
+    family(
+        "gc_cgroup_limit_bytes",
+        "The memory limit of the process's cgroup.",
+        Single(|status| Some(status.cgroup_limit_bytes? as f64)),
+    ),
+    family(
+        "gc_cgroup_used_bytes",
+        "What counts towards that limit, apart from cached files.",
+        Single(|status| Some(status.cgroup_used_bytes? as f64)),
+    ),
+    #[cfg(feature = "profile")]
+    family(
+        "gc_profile_in_use_bytes",
+        "The bytes in use, as estimated from samples.",
+        Labelled("profile", |status| per_profile(status, |figures| figures.in_use_bytes)),
+    ),
+    #[cfg(feature = "profile")]
+    family(
+        "gc_profile_folded_bytes_total",
+        "Allocated bytes, all freed, whose stacks were folded into one.",
+        Labelled("profile", |status| per_profile(status, |figures| figures.folded_bytes)),
+    ),
+    #[cfg(feature = "profile")]
+    family(
+        "gc_profile_truncated_samples_total",
+        "Samples whose stacks lack their middle.",
+        Labelled("profile", |status| per_profile(status, |figures| figures.truncated_samples)),
+    ),
+    #[cfg(feature = "profile")]
+    family(
+        "gc_profile_lost_samples_total",
+        "Samples that could not be taken.",
+        Labelled("profile", |status| per_profile(status, |figures| figures.lost_samples)),
     ),
 ];

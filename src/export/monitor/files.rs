@@ -10,6 +10,8 @@ use tempfile::NamedTempFile;
 
 /// As many symbolic links in a row as Linux follows.
 const MOST_LINKS: usize = 40;
+const DRAFT_PREFIX: &str = ".gc-tracer-";
+const DRAFT_SUFFIX: &str = ".tmp";
 
 /// Replaces the file at the absolute `path` in one step, or leaves it as it was. A symbolic link
 /// stays, and its target is replaced. An error names the path.
@@ -37,11 +39,41 @@ pub(super) fn replace(
     replaced().map_err(|error| cannot_write(path, &error))
 }
 
+/// Checks that [`replace`] can be expected to work, and leaves `path` as it is.
+#[cfg(feature = "prometheus")]
+pub(super) fn check_replaceable(path: &Path) -> io::Result<()> {
+    let checked = || match fs::metadata(path) {
+        Ok(old) if old.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        Ok(old) if !old.is_file() => Ok(()),
+        _ => {
+            let target = follow_links(&std::path::absolute(path)?)?;
+            draft_in(target.parent().unwrap_or(&target)).map(drop)
+        }
+    };
+    checked().map_err(|error| cannot_write(path, &error))
+}
+
+/// Makes the folder if need be, checks that it takes files, and returns its absolute path.
+#[cfg(any(feature = "profile", feature = "timeline"))]
+pub(super) fn writable_folder(folder: &Path) -> io::Result<PathBuf> {
+    let checked = std::path::absolute(folder).and_then(|folder| {
+        fs::create_dir_all(&folder)?;
+        io::Write::write_all(&mut draft_in(&folder)?, b"{}")?;
+        Ok(folder)
+    });
+    checked.map_err(|error| cannot_write(folder, &error))
+}
+
+#[cfg(feature = "profile")]
+pub(super) fn is_draft(name: &str) -> bool {
+    name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX)
+}
+
 /// A hidden file in `folder`, which is removed when it is dropped.
-pub(super) fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
     // tempfile's own files are private, but a node exporter usually runs as another user.
     let create = |path: &Path| File::create_new(path);
-    tempfile::Builder::new().prefix(".gc-tracer-").suffix(".tmp").make_in(folder, create)
+    tempfile::Builder::new().prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX).make_in(folder, create)
 }
 
 /// Where `path` leads. Unlike `canonicalize`, this allows a target that does not exist yet.

@@ -3,6 +3,7 @@
 //! It reads the threads' counters without draining them, so it never disturbs the collector.
 
 use super::host::ForkSafeMutex;
+use super::memory::{self, Cgroup};
 #[cfg(feature = "timeline")]
 use super::slow_pauses::{PauseWatch, SlowPauses};
 use super::{HeapStatus, Status, Sums};
@@ -113,6 +114,9 @@ pub(super) struct WatchedHeaps {
     inbox: Option<Arc<Inbox>>,
     allocator_meter: RateMeter,
     allocator_rate: Option<Rate>,
+    cgroup: Option<Cgroup>,
+    #[cfg(feature = "profile")]
+    pub profilers: super::profiles::Profilers,
     #[cfg(feature = "timeline")]
     pub slow_pauses: SlowPauses,
 }
@@ -126,6 +130,9 @@ impl WatchedHeaps {
             inbox,
             allocator_meter: RateMeter::new(),
             allocator_rate: None,
+            cgroup: Cgroup::of_this_process(),
+            #[cfg(feature = "profile")]
+            profilers: Default::default(),
             #[cfg(feature = "timeline")]
             slow_pauses: SlowPauses::default(),
         }
@@ -195,6 +202,17 @@ impl WatchedHeaps {
         }
         sums.lost_records = self.inbox.as_ref().map_or(0, |inbox| inbox.lost());
         let allocator = Some(allocator::usage()).filter(|usage| usage.allocated_bytes > 0);
-        Status { heaps, sums, allocator, allocator_rate: allocator.and(self.allocator_rate) }
+        let limit = self.cgroup.as_ref().and_then(Cgroup::tightest_limit);
+        Status {
+            heaps,
+            sums,
+            allocator,
+            allocator_rate: allocator.and(self.allocator_rate),
+            resident_bytes: memory::resident_bytes(),
+            cgroup_limit_bytes: limit.map(|limit| limit.limit_bytes),
+            cgroup_used_bytes: limit.map(|limit| limit.used_bytes),
+            #[cfg(feature = "profile")]
+            profiles: self.profilers.sums(),
+        }
     }
 }

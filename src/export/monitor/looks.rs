@@ -24,6 +24,11 @@ pub(super) trait Job: Send {
     fn export(&mut self, _status: &Status) -> io::Result<()> {
         Ok(())
     }
+
+    /// Runs once, after the last export.
+    fn before_stop(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Job for Callback<Status> {
@@ -59,7 +64,8 @@ impl Looks {
         // The records come first, so that the last export counts all that were lost.
         let delivered = delivery.map_or(Ok(()), Worker::finish);
         let looked = self.look();
-        self.export().and(looked).and(delivered).and(self.errors.check_panics())
+        let exported = self.export().and(self.for_each_job(|job| job.before_stop()));
+        exported.and(looked).and(delivered).and(self.errors.check_panics())
     }
 
     fn look(&mut self) -> io::Result<()> {

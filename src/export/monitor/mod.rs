@@ -16,17 +16,21 @@
 //! ```
 
 mod builder;
+mod environment;
 mod errors;
 #[cfg(feature = "prometheus")]
 mod families;
-#[cfg(any(feature = "prometheus", feature = "timeline"))]
+#[cfg(any(feature = "profile", feature = "prometheus", feature = "timeline"))]
 mod files;
 mod heaps;
 mod host;
 mod log_file;
 mod looks;
+mod memory;
 #[cfg(feature = "prometheus")]
 mod metrics;
+#[cfg(feature = "profile")]
+mod profiles;
 mod records;
 #[cfg(feature = "timeline")]
 mod slow_pauses;

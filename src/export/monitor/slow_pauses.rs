@@ -10,10 +10,9 @@ use super::{MonitorBuilder, files};
 use crate::lockfree::sync::Arc;
 use crate::values::Nanos;
 use crate::{Timeline, Tracer};
-use std::io::{self, Write};
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
-use std::{fs, mem};
+use std::{fs, io, mem};
 
 /// How many slow pauses keep their timelines alive while the monitor's thread is held up.
 const MOST_UNSAVED: usize = 16;
@@ -46,12 +45,7 @@ pub(super) struct SlowPauseSettings {
 impl SlowPauseSettings {
     /// Checks that the folder takes files, and has `heaps` look for slow pauses.
     pub(super) fn start(self, heaps: &SharedHeaps) -> io::Result<impl Job + use<>> {
-        let checked = path::absolute(&self.folder).and_then(|folder| {
-            fs::create_dir_all(&folder)?;
-            files::draft_in(&folder)?.as_file_mut().write_all(b"{}")?;
-            Ok(folder)
-        });
-        let folder = checked.map_err(|error| cannot_write(&self.folder, &error))?;
+        let folder = files::writable_folder(&self.folder)?;
         heaps.with(|heaps| heaps.slow_pauses.threshold = Some(self.threshold.into()));
         Ok(Saver { heaps: Arc::clone(heaps), folder, cooldown: self.cooldown, last_saved: None })
     }

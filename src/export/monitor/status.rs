@@ -18,6 +18,16 @@ pub struct Status {
     pub allocator: Option<crate::allocator::Usage>,
     /// That allocator's rate over the last second, or the last ten periods if those are shorter.
     pub allocator_rate: Option<Rate>,
+    /// The process's resident memory, on Linux.
+    pub resident_bytes: Option<u64>,
+    /// The memory limit of the process's cgroup, if it has one. Of nested limits, it is the one
+    /// with the least room left.
+    pub cgroup_limit_bytes: Option<u64>,
+    /// What counts towards that limit, apart from cached files, which the system can drop.
+    pub cgroup_used_bytes: Option<u64>,
+    #[cfg(feature = "profile")]
+    #[cfg_attr(not(feature = "prometheus"), expect(dead_code))]
+    pub(super) profiles: super::profiles::ProfileSums,
 }
 
 /// The state of one heap.

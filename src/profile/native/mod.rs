@@ -16,13 +16,14 @@ mod write;
 pub use resolve::resolve_names;
 #[cfg(unix)]
 pub(super) use sampler::restart_countdown;
+pub(super) use sampler::{global_samples, start};
+pub(super) use write::{Names, write};
 
 use crate::TracingAllocator;
 use sampler::Sampler;
 use std::alloc::{GlobalAlloc, Layout};
 use std::fmt;
 use std::io::{self, Write};
-use write::Names;
 
 /// Wraps a global allocator, and samples its allocations with their stacks.
 ///
@@ -83,7 +84,7 @@ macro_rules! sampling_wrappers {
         impl<A> $wrapper<A> {
             /// Samples once per `interval` bytes on average, or changes the interval.
             pub fn start_sampling(&self, interval: u64) {
-                sampler::start(self.0.samples(), interval);
+                start(self.0.samples(), interval);
             }
 
             /// Takes no more samples. Those already taken still leave the in-use figures when freed.
@@ -97,7 +98,7 @@ macro_rules! sampling_wrappers {
             /// # Errors
             /// Those of `out`.
             pub fn write_profile(&self, out: impl Write) -> io::Result<()> {
-                write::profile(self.0.samples(), Names::Within { spare_bytes: u64::MAX }, out)
+                write(self.0.samples(), Names::Within { spare_bytes: u64::MAX }, out)
             }
 
             /// Writes the profile with addresses and build ids in place of names, which is quicker
@@ -106,7 +107,7 @@ macro_rules! sampling_wrappers {
             /// # Errors
             /// Those of `out`.
             pub fn write_profile_without_names(&self, out: impl Write) -> io::Result<()> {
-                write::profile(self.0.samples(), Names::None, out)
+                write(self.0.samples(), Names::None, out)
             }
         }
 

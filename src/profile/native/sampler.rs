@@ -12,6 +12,7 @@ use crate::profile::samples::Samples;
 use crate::profile::sampling::{Countdown, Weight};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 
 /// A block of this size or more is large.
 const LARGE_BYTES: usize = 4096;
@@ -24,13 +25,32 @@ thread_local! {
     static COUNTDOWN: Countdown = const { Countdown::new() };
     /// Whether the thread is doing the profiler's own work, which no profile should show.
     static IS_UNSAMPLED: Cell<bool> = const { Cell::new(false) };
+    /// Has no destructor, so that an allocation can look at it at any point of the thread's life.
+    static QUESTION: Cell<Option<ManuallyDrop<Question>>> = const { Cell::new(None) };
+}
+
+/// Asks the sampler that gets the thread's next allocation for its samples.
+struct Question {
+    /// For a sampler that has none yet, since it cannot call the global allocator to make them.
+    spare: Arc<Samples>,
+    answer: Option<Arc<Samples>>,
+}
+
+/// The samples of the global allocator, if it is a sampler or has one inside it. Rust gives no way
+/// to reach that allocator but to allocate.
+pub(in crate::profile) fn global_samples() -> Option<Arc<Samples>> {
+    let question = Question { spare: Arc::new(Samples::new()), answer: None };
+    QUESTION.set(Some(ManuallyDrop::new(question)));
+    restart_countdown();
+    drop(std::hint::black_box(Box::new(0_u8)));
+    ManuallyDrop::into_inner(QUESTION.take()?).answer
 }
 
 pub(in crate::profile) fn restart_countdown() {
     COUNTDOWN.with(Countdown::restart);
 }
 
-pub(super) fn start(samples: &Samples, interval: u64) {
+pub(in crate::profile) fn start(samples: &Samples, interval: u64) {
     let _unsampled = Unsampled::new();
     unwind::prepare();
     samples.switch.start(interval);
@@ -93,13 +113,26 @@ impl<A> Sampler<A> {
 impl SampledBlocks {
     #[inline]
     fn looks_sampled(&self, block: *mut u8, layout: Layout) -> bool {
-        block.addr() as u64 & self.zero_bits.load(Relaxed) == 0 || layout.size() >= LARGE_BYTES
+        // One comparison is true of both an aligned block and a large one, and of few others.
+        (block.addr() as u64 & self.zero_bits.load(Relaxed)) < layout.size() as u64
+    }
+
+    /// A closer look, which still makes no call.
+    #[inline]
+    fn may_be_sampled(&self, block: *mut u8, size: usize) -> bool {
+        let address = block.addr() as u64;
+        (address & self.zero_bits.load(Relaxed) == 0 || size >= LARGE_BYTES)
+            && self.leases.may_contain(address)
     }
 
     /// Whether the allocation that was last taken off the countdown is a sample.
     fn due(&self, mut layout: Layout) -> Option<Due<'_>> {
         if !COUNTDOWN.with(Countdown::has_run_out) {
             return None;
+        }
+        if let Some(mut question) = QUESTION.take() {
+            question.answer = Some(self.samples.get_or_init(|| question.spare.clone()).clone());
+            QUESTION.set(Some(question));
         }
         let samples = self.samples.get();
         let wanted = samples.and_then(|samples| samples.switch.interval());
@@ -191,7 +224,7 @@ impl<A: GlobalAlloc> Sampler<A> {
         // SAFETY: they are the parts of the block's layout, and the contract is the same.
         unsafe {
             let layout = Layout::from_size_align_unchecked(size, align);
-            match this.blocks.leases.may_contain(block.addr() as u64) {
+            match this.blocks.may_be_sampled(block, size) {
                 false => this.inner.dealloc(block, layout),
                 true => Self::dealloc_after_search(block, layout, this),
             }

@@ -33,7 +33,7 @@ fn calls(stack: &[u8]) -> impl Iterator<Item = u64> {
     Frames::from_bytes(stack).map(|return_address| return_address.wrapping_sub(1) as u64)
 }
 
-pub(in crate::profile) fn profile(
+pub(in crate::profile) fn write(
     samples: &Samples,
     names: Names,
     out: impl Write,

@@ -4,7 +4,8 @@
 
 mod heap;
 mod parts;
-mod programs;
+
+use profilers as programs;
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();

@@ -1,0 +1,94 @@
+//! A monitor's settings from environment variables.
+
+use super::MonitorBuilder;
+use super::log_file::LogFile;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::PathBuf;
+#[cfg(any(feature = "profile", feature = "timeline"))]
+use {super::files, std::time::Duration};
+
+/// Applies a variable's path, after checking it so that an error can name the variable.
+type Setting = fn(MonitorBuilder, PathBuf) -> io::Result<MonitorBuilder>;
+
+const VARIABLES: [(&str, Setting); 4] = [
+    ("GC_TRACER_LOG", log),
+    ("GC_TRACER_METRICS", metrics),
+    ("GC_TRACER_SLOW_PAUSES", slow_pauses),
+    ("GC_TRACER_PROFILES", profiles),
+];
+
+impl MonitorBuilder {
+    /// A builder with what the environment asks for. Nothing else reads these variables.
+    ///
+    /// | variable | sets | feature |
+    /// |---|---|---|
+    /// | `GC_TRACER_LOG` | [`log_file`](Self::log_file) | |
+    /// | `GC_TRACER_METRICS` | `metrics_file` | `prometheus` |
+    /// | `GC_TRACER_SLOW_PAUSES` | the folder of `save_slow_pauses`: those over 50 ms, at most every ten minutes | `timeline` |
+    /// | `GC_TRACER_PROFILES` | the folder of `save_profiles`, with a period of ten minutes. It switches sampling on | `profile` |
+    ///
+    /// In a path, `%p` is the process id and `%%` is a percent sign. An empty variable is unset.
+    ///
+    /// # Errors
+    /// If a path cannot be written or has any other `%`, or a variable needs a feature that is off.
+    /// The error names the variable.
+    pub fn from_env() -> io::Result<Self> {
+        VARIABLES.into_iter().try_fold(Self::new(), |builder, (name, set)| {
+            let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
+                return Ok(builder);
+            };
+            let result = expand(&value).and_then(|path| set(builder, path));
+            result.map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))
+        })
+    }
+}
+
+fn expand(value: &OsStr) -> io::Result<PathBuf> {
+    let (mut path, mut bytes) = (Vec::new(), value.as_encoded_bytes().iter());
+    while let Some(&byte) = bytes.next() {
+        match (byte == b'%').then(|| bytes.next()) {
+            None | Some(Some(b'%')) => path.push(byte),
+            Some(Some(b'p')) => path.extend(std::process::id().to_string().bytes()),
+            Some(_) => {
+                let message = format!("in {value:?}, write %p for the process id or %% for %");
+                return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+            }
+        }
+    }
+    // SAFETY: these are an `OsStr`'s bytes, with only ASCII replaced by other ASCII.
+    Ok(unsafe { OsString::from_encoded_bytes_unchecked(path) }.into())
+}
+
+fn log(builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder> {
+    LogFile::create(&path).map(|_| builder.log_file(path))
+}
+
+#[cfg(feature = "prometheus")]
+fn metrics(builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder> {
+    super::files::check_replaceable(&path).map(|()| builder.metrics_file(path))
+}
+
+#[cfg(feature = "timeline")]
+fn slow_pauses(builder: MonitorBuilder, folder: PathBuf) -> io::Result<MonitorBuilder> {
+    let (threshold, cooldown) = (Duration::from_millis(50), Duration::from_secs(600));
+    Ok(builder.save_slow_pauses(files::writable_folder(&folder)?, threshold, cooldown))
+}
+
+#[cfg(feature = "profile")]
+fn profiles(builder: MonitorBuilder, folder: PathBuf) -> io::Result<MonitorBuilder> {
+    Ok(builder.save_profiles(files::writable_folder(&folder)?, Duration::from_secs(600)))
+}
+
+/// Stands in for each setting whose feature is off.
+macro_rules! refuse_without {
+    ($($feature:literal => $setting:ident),*) => {$(
+        #[cfg(not(feature = $feature))]
+        fn $setting(_: MonitorBuilder, _: PathBuf) -> io::Result<MonitorBuilder> {
+            let message = concat!("this program was built without gc-tracer's feature `", $feature, "`");
+            Err(io::Error::new(io::ErrorKind::Unsupported, message))
+        }
+    )*};
+}
+
+refuse_without!("prometheus" => metrics, "timeline" => slow_pauses, "profile" => profiles);
