@@ -48,7 +48,7 @@ fn serve(stream: TcpStream) {
     while stream.read_exact(&mut request).is_ok() {
         let task: Pin<Box<dyn Future<Output = ()>>> = match u32::from_be_bytes(request) {
             request @ ..PARSED_REQUESTS => Box::pin(async move { parse(request, 20) }),
-            request if request % 3 == 0 => Box::pin(log_visit()),
+            request if request % 3 == 0 => Box::pin(show_page()),
             _ => Box::pin(remember_session()),
         };
         // No task ever waits, so this is all the runtime that they need.
@@ -75,6 +75,11 @@ async fn remember_session() {
     thread::sleep(Duration::from_micros(1500));
 }
 
+async fn show_page() {
+    log_visit().await;
+}
+
+/// It is inlined, so only debug information tells it from its caller.
 async fn log_visit() {
     let visit = vec![2; 20_000];
     LEAKED.lock().unwrap().push(visit);

@@ -1,8 +1,11 @@
 //! The allocator wrapper. Its counts are the process's, so the checks run one after another with
 //! no test harness, against a plain counter underneath it.
 
-use gc_tracer::TracingAllocator;
+#[cfg(not(feature = "profile"))]
+use gc_tracer::TracingAllocator as Wrapper;
 use gc_tracer::allocator::{RateMeter, usage};
+#[cfg(feature = "profile")]
+use gc_tracer::profile::ProfilingAllocator as Wrapper;
 use std::alloc::{self, GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::hint::black_box;
@@ -34,7 +37,7 @@ unsafe impl GlobalAlloc for Reference {
 }
 
 /// Aborts if the wrapper calls the global allocator.
-struct NotReentered(TracingAllocator<Reference>);
+struct NotReentered(Wrapper<Reference>);
 
 fn once_at_a_time<R>(call: impl FnOnce() -> R) -> R {
     thread_local!(static INSIDE: Cell<bool> = const { Cell::new(false) });
@@ -62,7 +65,7 @@ unsafe impl GlobalAlloc for NotReentered {
 }
 
 #[global_allocator]
-static HEAP: NotReentered = NotReentered(TracingAllocator::new(Reference));
+static HEAP: NotReentered = NotReentered(Wrapper::new(Reference));
 
 fn assert_exact() {
     let usage = usage();
@@ -138,7 +141,17 @@ fn main() {
     for check in checks {
         check();
         assert_exact();
+        // Samples take other paths through the wrapper.
+        #[cfg(feature = "profile")]
+        for interval in [64 << 10, 1] {
+            HEAP.0.start_sampling(interval);
+            check();
+            assert_exact();
+            HEAP.0.stop_sampling();
+        }
     }
+    #[cfg(feature = "profile")]
+    HEAP.0.start_sampling(1);
     #[cfg(target_os = "linux")]
     // SAFETY: a plain function, which lives as long as the program.
     assert_eq!(unsafe { libc::atexit(after_main) }, 0);

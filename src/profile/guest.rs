@@ -76,17 +76,17 @@ pub(super) fn write(heap: TracerId, samples: &Samples, out: impl Write) -> io::R
     let mut profile = ProfileWriter::new(&header, out);
     let (mut locations, mut rounding) = (Map::<Box<[u8]>, u64>::default(), Rounding::default());
     snapshot.for_each(|stack, row| {
-        let locate = |packed: &[u8]| {
-            locations.get(packed).copied().unwrap_or_else(|| {
+        for packed in packed_frames(stack) {
+            let location = locations.get(packed).copied().unwrap_or_else(|| {
                 let location = profile.location(0, 0, &[unpack(packed)]);
                 locations.insert(packed.into(), location);
                 location
-            })
-        };
-        let stack = packed_frames(stack).map(locate).collect();
-        profile.sample(stack, rounding.values(row))
+            });
+            profile.push_location(location);
+        }
+        profile.end_sample(rounding.values(row))
     })?;
-    profile.folded(snapshot.folded)?;
+    profile.folded(rounding.values_of_freed(snapshot.folded))?;
     profile.finish()
 }
 

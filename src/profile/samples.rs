@@ -37,6 +37,7 @@ struct Waiting {
 
 /// A profile's sums, and what it lacks.
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(feature = "monitor"), allow(dead_code))]
 pub(crate) struct Figures {
     pub in_use_bytes: u64,
     pub folded_bytes: u64,

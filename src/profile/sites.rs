@@ -7,8 +7,8 @@
 //!
 //! Folding follows the Space-Saving algorithm. A new site may have been folded before, so it is
 //! ranked as if it had already allocated as much as any folded site can have. That lets a site
-//! that starts late overtake the old ones. Each fold keeps at least [`FEWEST_KEPT`] sites, so no
-//! site loses more than that fraction of all bytes or of all objects.
+//! that starts late overtake the old ones. A site is folded only if [`FEWEST_RIVALS`] others rank
+//! as high, so it never loses more than one part in that many of all bytes, or of all objects.
 
 use super::sampling::{Weight, fresh_seed};
 use crate::lockfree::LeaseWatch;
@@ -20,8 +20,8 @@ use std::hash::BuildHasher;
 
 /// The memory that idle sites may take before a fold.
 const IDLE_BUDGET_BYTES: usize = 8 << 20;
-/// A fold keeps at least this many idle sites by bytes, and as many by objects.
-const FEWEST_KEPT: usize = 256;
+/// There is no fold until this many idle sites are a quarter of them, however large their stacks.
+const FEWEST_RIVALS: usize = 256;
 
 pub(super) type SystemMap<K, V> = hashbrown::HashMap<K, V, FixedState, System>;
 
@@ -262,7 +262,7 @@ impl Sites {
                 site.in_use = if is_last { Weight::default() } else { site.in_use - weight };
             });
         });
-        while self.idle.bytes > IDLE_BUDGET_BYTES && self.idle.sites > 4 * FEWEST_KEPT {
+        while self.idle.bytes > IDLE_BUDGET_BYTES && self.idle.sites > 4 * FEWEST_RIVALS {
             self.fold();
         }
     }

@@ -10,7 +10,8 @@ use std::process::{Command, Stdio};
 const DEFAULT_INTERVAL: u64 = 512 << 10;
 /// Each with its rounds or requests, which make about a billion instructions.
 const PROGRAMS: [(&str, usize); 3] = [("serde_json", 30), ("syn", 5), ("axum", 5000)];
-const COUNTED_RUNS: usize = 3;
+/// jemalloc tidies its heap by the clock, which moves a count by about 0.2%.
+const COUNTED_RUNS: usize = 7;
 const TIMED_RUNS: usize = 9;
 
 /// A build of `subject`, and its sampling interval, where 0 is off.
@@ -69,7 +70,11 @@ impl Subject {
             let counts = std::fs::read_to_string(counts).unwrap();
             counts.lines().find_map(|line| line.strip_prefix("summary: ")?.parse().ok()).unwrap()
         };
-        PROGRAMS.map(|(task, number)| median((0..COUNTED_RUNS).map(|_| count(task, number))))
+        let median_of = |(task, number)| median((0..COUNTED_RUNS).map(|_| count(task, number)));
+        std::thread::scope(|scope| {
+            let threads = PROGRAMS.map(|program| scope.spawn(move || median_of(program)));
+            threads.map(|thread| thread.join().unwrap())
+        })
     }
 
     /// Prints and returns the percentage of instructions that it adds to each program.

@@ -6,7 +6,7 @@ use super::write::{FramesByCall, GAP_CALL, NativeWriter, name_calls};
 use crate::profile::Frame;
 use crate::profile::deep_stacks::TRUNCATED;
 use crate::profile::pprof::messages::{Function, Location, Profile};
-use crate::profile::pprof::{Header, Map};
+use crate::profile::pprof::{FOLDED, Header, Map};
 use flate2::read::GzDecoder;
 use prost::Message;
 use std::fmt::Display;
@@ -14,6 +14,8 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 const LARGEST_PROFILE_BYTES: u64 = 1 << 30;
+/// Stands for the location of the folded stacks.
+const FOLDED_CALL: u64 = 0;
 
 /// Copies a native profile to `out`, with the names and lines that `files` have for its addresses.
 ///
@@ -23,7 +25,7 @@ const LARGEST_PROFILE_BYTES: u64 = 1 << 30;
 ///
 /// # Errors
 /// Those of reading and writing, and [`InvalidData`](io::ErrorKind::InvalidData) if the profile is
-/// not a gzipped heap profile of up to 1 GiB unpacked, or a file is not a build that it refers to.
+/// not a gzipped native heap profile of up to 1 GiB unpacked, or a file is not a build that it refers to.
 /// Nothing is written unless all the input is good.
 pub fn resolve_names(
     profile: impl Read,
@@ -31,8 +33,9 @@ pub fn resolve_names(
     out: impl Write,
 ) -> io::Result<()> {
     let profile = decode(profile)?;
-    let saved = Saved::new(&profile).ok_or_else(|| invalid("not a heap profile of gc-tracer's"))?;
-    let Saved { header, mut modules, places, mut frames } = saved;
+    let saved =
+        Saved::new(&profile).ok_or_else(|| invalid("not a native heap profile of gc-tracer's"))?;
+    let Saved { header, mut modules, calls, mut frames } = saved;
     for path in files.iter().map(AsRef::as_ref) {
         name_from(path, &mut modules, &mut frames).map_err(|error| {
             io::Error::new(error.kind(), format!("{}: {error}", path.display()))
@@ -41,17 +44,10 @@ pub fn resolve_names(
     let mut writer = NativeWriter::new(&header, &modules, frames, out);
     for sample in &profile.samples {
         let values = std::array::from_fn(|index| sample.values[index]);
-        let stack: Vec<_> = sample.locations.iter().map(|id| &places[id]).collect();
-        let call = |place: &&Place| if let Place::Call(call) = place { Some(*call) } else { None };
-        if stack.iter().all(|place| call(place).is_some()) {
-            writer.sample(stack.iter().filter_map(call), values)?;
-        } else {
-            let locate = |place: &&Place| match place {
-                Place::Call(call) => writer.location(*call),
-                Place::Label(frames) => writer.profile.location(0, 0, frames),
-            };
-            let locations = stack.iter().map(locate).collect();
-            writer.profile.sample(locations, values)?;
+        let calls = sample.locations.iter().map(|id| calls[id]);
+        match calls.clone().any(|call| call == FOLDED_CALL) {
+            true => writer.profile.folded(values)?,
+            false => writer.sample(calls, values)?,
         }
     }
     writer.finish()
@@ -94,19 +90,12 @@ fn name_from(path: &Path, modules: &mut [Module], frames: &mut FramesByCall) -> 
     Ok(())
 }
 
-/// What a location of the saved profile stands for.
-enum Place {
-    Call(u64),
-    /// Frames without an address, such as the one for folded stacks.
-    Label(Vec<Frame>),
-}
-
 /// A saved profile, whose references have all been checked.
 struct Saved {
     header: Header,
     modules: Vec<Module>,
-    /// By the location's id.
-    places: Map<u64, Place>,
+    /// From a location's id to the address of its call.
+    calls: Map<u64, u64>,
     frames: FramesByCall,
 }
 
@@ -121,22 +110,22 @@ impl Saved {
             });
             frames.collect()
         };
-        let (mut places, mut frames) = (Map::default(), FramesByCall::default());
+        let (mut calls, mut frames) = (Map::default(), FramesByCall::default());
         for location in &profile.locations {
             let own = frames_of(location)?;
-            let place = match location.address {
-                0 if own == [Frame::new(TRUNCATED, "", 0)] => Place::Call(GAP_CALL),
-                0 => Place::Label(own),
-                call => {
-                    // A call that starts a stack comes a second time, without its plumbing.
-                    let known = frames.entry(call).or_default();
-                    if known.len() < own.len() {
-                        *known = own;
-                    }
-                    Place::Call(call)
-                }
+            let call = match (location.address, &own[..]) {
+                (0, [label]) if *label.function == *TRUNCATED => GAP_CALL,
+                (0, [label]) if *label.function == *FOLDED => FOLDED_CALL,
+                // Only a guest's frames have no address.
+                (0, _) => return None,
+                (call, _) => call,
             };
-            places.insert(location.id, place);
+            calls.insert(location.id, call);
+            // A call that starts a stack comes a second time, without its plumbing.
+            let known = frames.entry(call).or_default();
+            if known.len() < own.len() {
+                *known = own;
+            }
         }
         let modules = profile.mappings.iter().map(|mapping| {
             Some(Module {
@@ -152,9 +141,9 @@ impl Saved {
         let header = Header { period, time_nanos, comments: comments.collect::<Option<_>>()? };
         let is_heap_profile = text(profile.sample_types.get(3)?.name)? == "inuse_space";
         let is_whole = profile.samples.iter().all(|sample| {
-            sample.values.len() == 4 && sample.locations.iter().all(|id| places.contains_key(id))
+            sample.values.len() == 4 && sample.locations.iter().all(|id| calls.contains_key(id))
         });
         let modules = modules.collect::<Option<_>>()?;
-        (is_heap_profile && is_whole).then_some(Self { header, modules, places, frames })
+        (is_heap_profile && is_whole).then_some(Self { header, modules, calls, frames })
     }
 }

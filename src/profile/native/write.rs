@@ -53,7 +53,7 @@ pub(in crate::profile) fn write(
     let mut writer = NativeWriter::new(&Header::of(&snapshot), &modules, frames, out);
     let mut rounding = Rounding::default();
     snapshot.for_each(|stack, row| writer.sample(calls(stack), rounding.values(row)))?;
-    writer.profile.folded(snapshot.folded)?;
+    writer.profile.folded(rounding.values_of_freed(snapshot.folded))?;
     writer.finish()
 }
 
@@ -109,10 +109,14 @@ impl<'a, W: Write> NativeWriter<'a, W> {
         mut calls: impl Iterator<Item = u64>,
         values: [i64; 4],
     ) -> io::Result<()> {
-        let mut locations = Vec::with_capacity(calls.size_hint().0);
-        locations.extend(calls.find_map(|call| self.start(call)));
-        locations.extend(calls.map(|call| self.location(call)));
-        self.profile.sample(locations, values)
+        if let Some(start) = calls.find_map(|call| self.start(call)) {
+            self.profile.push_location(start);
+        }
+        for call in calls {
+            let location = self.location(call);
+            self.profile.push_location(location);
+        }
+        self.profile.end_sample(values)
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {
@@ -136,7 +140,7 @@ impl<'a, W: Write> NativeWriter<'a, W> {
     }
 
     #[inline]
-    pub(super) fn location(&mut self, call: u64) -> u64 {
+    fn location(&mut self, call: u64) -> u64 {
         self.locations.get(&call).copied().unwrap_or_else(|| {
             let location = self.add_location(call, 0);
             self.locations.insert(call, location);
@@ -169,5 +173,31 @@ impl<'a, W: Write> NativeWriter<'a, W> {
             self.lacks_names[module] |= frames.is_empty();
         }
         self.profile.location(module.map_or(0, |module| module as u64 + 1), call, frames)
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::profile::native::sampler::{Sampler, start};
+    use crate::profile::pprof::messages::Profile;
+    use prost::Message;
+    use std::alloc::{GlobalAlloc, Layout, System};
+    use std::io::Read;
+
+    #[test]
+    fn with_no_memory_to_spare_functions_are_named_and_debug_information_is_not_read() {
+        let sampler = Sampler::new(System);
+        start(sampler.samples(), 1);
+        let layout = Layout::new::<[u8; 100]>();
+        // SAFETY: the block is freed with its layout.
+        unsafe { sampler.dealloc(sampler.alloc(layout), layout) };
+
+        let (mut gzipped, mut bytes) = (Vec::new(), Vec::new());
+        write(sampler.samples(), Names::Within { spare_bytes: 0 }, &mut gzipped).unwrap();
+        flate2::read::GzDecoder::new(&gzipped[..]).read_to_end(&mut bytes).unwrap();
+        let profile = Profile::decode(&bytes[..]).unwrap();
+        assert!(profile.strings.iter().any(|name| name.starts_with("test::run_test")));
+        assert!(profile.functions.iter().all(|function| function.file == 0));
     }
 }

@@ -11,14 +11,15 @@ use super::sites::Row;
 use crate::lockfree::sync::Relaxed;
 use flate2::{Compression, write::GzEncoder};
 use foldhash::fast::FixedState;
-use messages::{Function, Line, Location, Profile, Sample, ValueType};
-use prost::Message;
+use messages::{Function, Line, Location, Profile, ValueType};
+use prost::{Message, length_delimiter_len};
 use std::io::{self, Write};
 use std::time::SystemTime;
 
 /// The name of the frame that stands for all folded stacks.
-const FOLDED: &str = "[too many stacks]";
-const SAMPLES_PER_BATCH: usize = 64;
+pub(super) const FOLDED: &str = "[too many stacks]";
+/// A batch goes out once its samples take this much.
+const BATCH_BYTES: usize = 32 << 10;
 
 /// A fixed seed, because foldhash makes a random one under a lock that a `fork` could strand.
 pub(super) type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
@@ -80,6 +81,10 @@ impl Rounding {
         self.round(row.allocated - row.in_use, row.in_use)
     }
 
+    pub(super) fn values_of_freed(&mut self, freed: Weight) -> [i64; 4] {
+        self.round(freed, Weight::default())
+    }
+
     fn round(&mut self, freed: Weight, in_use: Weight) -> [i64; 4] {
         let exact = [freed.objects, freed.bytes, in_use.objects, in_use.bytes];
         let [freed_objects, freed_bytes, objects, bytes] = std::array::from_fn(|index| {
@@ -94,10 +99,12 @@ impl Rounding {
 
 pub(super) struct ProfileWriter<W: Write> {
     out: GzEncoder<W>,
-    /// What has not gone out yet.
+    /// What has not gone out yet, apart from samples.
     pub batch: Profile,
-    /// The encoded batch, kept for its memory.
+    /// The batch's samples, as field 2 of a profile.
     encoded: Vec<u8>,
+    /// The numbers of the sample that is being added.
+    sample: Vec<u8>,
     strings: Map<Box<str>, u64>,
     /// From a name and a file, as strings, to the function's id.
     functions: Map<(u64, u64), u64>,
@@ -110,6 +117,7 @@ impl<W: Write> ProfileWriter<W> {
             out: GzEncoder::new(out, Compression::fast()),
             batch: Profile::default(),
             encoded: Vec::new(),
+            sample: Vec::new(),
             strings: Map::default(),
             functions: Map::default(),
             locations: 0,
@@ -141,19 +149,36 @@ impl<W: Write> ProfileWriter<W> {
         self.locations
     }
 
-    /// Takes the ids of locations, from the innermost out.
-    pub(super) fn sample(&mut self, locations: Vec<u64>, values: [i64; 4]) -> io::Result<()> {
-        self.batch.samples.push(Sample { locations, values: values.into() });
-        if self.batch.samples.len() < SAMPLES_PER_BATCH { Ok(()) } else { self.write_batch() }
+    /// Adds a location to the next sample's stack, from the innermost out.
+    #[inline]
+    pub(super) fn push_location(&mut self, id: u64) {
+        push_varint(&mut self.sample, id);
+    }
+
+    /// Ends the sample whose locations were pushed. Samples are nearly all of a profile, and
+    /// prost's general encoding of them would take longer than all the rest.
+    pub(super) fn end_sample(&mut self, values: [i64; 4]) -> io::Result<()> {
+        let stack_bytes = self.sample.len();
+        values.iter().for_each(|value| push_varint(&mut self.sample, value.cast_unsigned()));
+        let (stack, values) = self.sample.split_at(stack_bytes);
+        let field_bytes = |field: &[u8]| 1 + length_delimiter_len(field.len()) + field.len();
+        push_field_header(&mut self.encoded, 2, field_bytes(stack) + field_bytes(values));
+        for (number, field) in [(1, stack), (2, values)] {
+            push_field_header(&mut self.encoded, number, field.len());
+            self.encoded.extend_from_slice(field);
+        }
+        self.sample.clear();
+        if self.encoded.len() < BATCH_BYTES { Ok(()) } else { self.write_batch() }
     }
 
     /// Adds the row for the folded stacks, if there are any.
-    pub(super) fn folded(&mut self, allocated: Weight) -> io::Result<()> {
-        if allocated.bytes == 0.0 {
+    pub(super) fn folded(&mut self, values: [i64; 4]) -> io::Result<()> {
+        if values == [0; 4] {
             return Ok(());
         }
         let location = self.location(0, 0, &[Frame::new(FOLDED, "", 0)]);
-        self.sample(vec![location], Rounding::default().round(allocated, Weight::default()))
+        self.push_location(location);
+        self.end_sample(values)
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {
@@ -180,9 +205,26 @@ impl<W: Write> ProfileWriter<W> {
     }
 
     fn write_batch(&mut self) -> io::Result<()> {
-        self.encoded.clear();
         self.batch.encode(&mut self.encoded)?;
+        self.out.write_all(&self.encoded)?;
         self.batch.clear();
-        self.out.write_all(&self.encoded)
+        self.encoded.clear();
+        Ok(())
     }
+}
+
+#[inline]
+fn push_varint(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}
+
+/// Starts a field that has a length, such as a message or a packed list.
+fn push_field_header(bytes: &mut Vec<u8>, number: u8, length: usize) {
+    const HAS_LENGTH: u8 = 2;
+    bytes.push(number << 3 | HAS_LENGTH);
+    push_varint(bytes, length as u64);
 }
