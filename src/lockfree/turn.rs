@@ -51,6 +51,7 @@ impl<T> Turns<T> {
     }
 
     /// For a forked child, which has none of the threads that were waiting.
+    #[cfg(unix)]
     pub fn forget_waiting_threads(&self) {
         self.waiting.store(0, Relaxed);
     }

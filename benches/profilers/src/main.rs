@@ -1,8 +1,10 @@
 //! The heap profiler's goals, with the measured figures. It needs x86-64 Linux and valgrind.
 //!
 //! ```text
-//! cargo run --release --manifest-path benches/profilers/Cargo.toml [-- programs peers parts]
+//! cargo run --release --manifest-path benches/profilers/Cargo.toml --target-dir target/profilers
 //! ```
+//!
+//! After `--`, `programs`, `peers` or `parts` runs only that section.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -12,6 +14,8 @@ const DEFAULT_INTERVAL: u64 = 512 << 10;
 const PROGRAMS: [(&str, usize); 3] = [("serde_json", 30), ("syn", 5), ("axum", 5000)];
 /// jemalloc tidies its heap by the clock, which moves a count by about 0.2%.
 const COUNTED_RUNS: usize = 7;
+/// The peers are far from any goal, and slow to count.
+const PEERS_COUNTED_RUNS: usize = 3;
 const TIMED_RUNS: usize = 9;
 
 /// A build of `subject`, and its sampling interval, where 0 is off.
@@ -19,6 +23,7 @@ const TIMED_RUNS: usize = 9;
 struct Subject {
     program: PathBuf,
     is_plain_jemalloc: bool,
+    counted_runs: usize,
     interval: u64,
 }
 
@@ -26,6 +31,8 @@ impl Subject {
     fn build(allocator: &str) -> Self {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+        // This program is in the target folder's `release`.
+        cargo.env("CARGO_TARGET_DIR", std::env::current_exe().unwrap().ancestors().nth(2).unwrap());
         cargo.args(
             "rustc --quiet --release --bin subject --message-format json -- --cfg".split(' '),
         );
@@ -37,7 +44,10 @@ impl Subject {
         let built = messages.lines().find_map(executable).unwrap();
         let program = built.with_file_name(format!("subject-{allocator}"));
         std::fs::copy(built, &program).unwrap();
-        Self { program, is_plain_jemalloc: allocator == "jemalloc", interval: DEFAULT_INTERVAL }
+        let has_goal = ["jemalloc", "sampling", "profiling"].contains(&allocator);
+        let counted_runs = if has_goal { COUNTED_RUNS } else { PEERS_COUNTED_RUNS };
+        let is_plain_jemalloc = allocator == "jemalloc";
+        Self { program, is_plain_jemalloc, counted_runs, interval: DEFAULT_INTERVAL }
     }
 
     fn every(&self, interval: u64) -> Self {
@@ -70,7 +80,8 @@ impl Subject {
             let counts = std::fs::read_to_string(counts).unwrap();
             counts.lines().find_map(|line| line.strip_prefix("summary: ")?.parse().ok()).unwrap()
         };
-        let median_of = |(task, number)| median((0..COUNTED_RUNS).map(|_| count(task, number)));
+        let median_of =
+            |(task, number)| median((0..self.counted_runs).map(|_| count(task, number)));
         std::thread::scope(|scope| {
             let threads = PROGRAMS.map(|program| scope.spawn(move || median_of(program)));
             threads.map(|thread| thread.join().unwrap())
