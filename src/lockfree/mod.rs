@@ -35,6 +35,7 @@ pub(crate) use registry::{Claim, Registry, set_bits};
 pub(crate) use signal::Signal;
 pub(crate) use step_ring::{Drained, Shortcut, StepRings, StepSums};
 #[cfg(any(feature = "profile", gc_tracer_models))]
+#[cfg_attr(not(unix), allow(unused_imports))]
 pub use {
     address_map::AddressMap,
     lease::{Lease, LeaseWatch},
