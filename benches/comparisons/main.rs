@@ -1,9 +1,10 @@
 //! The estimates and the advice against real collectors. It needs `node` and `npm`.
 //!
 //! ```text
-//! cargo bench --features cli --bench comparisons [-- v8 forecasts arena heap report]
+//! cargo bench --features cli --bench comparisons [-- v8 causes forecasts arena heap report]
 //! ```
 
+mod causes;
 mod forecasts;
 mod heap;
 mod logs;
@@ -24,6 +25,7 @@ fn main() {
     };
     let sections: &[(_, fn())] = &[
         ("v8", v8::compare),
+        ("causes", causes::compare),
         ("forecasts", forecasts::compare),
         ("arena", arena),
         ("heap", heap::compare),

@@ -94,7 +94,7 @@ impl TracerBuilder {
         self
     }
 
-    /// Records the process's CPU time and major page faults during each pause, by which a starved
+    /// Records the process's CPU time, major page faults and preemptions during each pause, by which a starved
     /// or swapping process is told from a slow collector. That takes two system calls a pause.
     /// There are no such figures with a replaced [`clock`](Self::clock), or outside Unix.
     pub fn cpu_usage(&mut self, is_on: bool) -> &mut Self {

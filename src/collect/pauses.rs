@@ -45,9 +45,7 @@ impl Pauses {
             *self.time_to_safepoint.get_or_insert_default() += wait;
         }
         if let Some(usage) = pause.usage {
-            let sum = self.usage.get_or_insert_default();
-            sum.cpu_time += usage.cpu_time;
-            sum.major_faults = sum.major_faults.saturating_add(usage.major_faults);
+            self.usage.get_or_insert_default().merge(usage);
         }
         if last_to_stop.map(|last| last.late) > self.last_to_stop.map(|last| last.late) {
             self.last_to_stop = last_to_stop;
@@ -70,6 +68,7 @@ impl Pauses {
         record.time_to_safepoint = self.time_to_safepoint.map(Into::into);
         record.cpu_time = self.usage.map(|usage| usage.cpu_time.into());
         record.major_faults = self.usage.map(|usage| usage.major_faults);
+        record.preemptions = self.usage.map(|usage| usage.preemptions);
         if let Some(LastToStop { who, late, alone }) = self.last_to_stop {
             record.roles.last_to_stop =
                 Some(LastToStop { who: record.roles.name(who), late, alone });

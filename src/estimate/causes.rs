@@ -11,8 +11,12 @@ const FEWEST_EARLIER: usize = 3;
 const MILLISECOND: f32 = 1e6;
 /// The longest that reading one page from disk is taken to need.
 const LONGEST_FAULT: f32 = 5.0 * MILLISECOND;
-/// Work is usually shared if its busiest thread does no more than this part of it.
-const SHARED: f32 = 0.8;
+/// A thread that has lost its CPU can wait this long for it: two ticks of Linux's usual scheduler.
+const SCHEDULER_DELAY: f32 = 8.0 * MILLISECOND;
+/// Work is usually shared if it keeps at least this many threads busy.
+const SHARED: f32 = 1.25;
+/// Bytes are processed at about the usual speed if each takes no more than this many times as long.
+const ABOUT_AS_FAST: f32 = 3.0;
 
 /// Compares a record with the usual ones of its kind.
 #[inline]
@@ -51,15 +55,21 @@ struct PhaseChange {
     slot: usize,
     name: &'static str,
     now: PhaseFigures,
-    /// The medians.
+    /// The medians, except that `at_once` is among the highest, as it shows what the phase can do.
     usual: PhaseFigures,
-    /// The part of the phase's time that its busiest thread usually takes.
-    usual_share: f32,
+    /// The phase's usual time over its busiest thread's: how many threads share it, in effect.
+    usual_sharers: f32,
 }
 
 impl PhaseChange {
     fn excess(&self) -> f32 {
         self.now.busiest - self.usual.busiest
+    }
+
+    /// By what factor its work has grown.
+    fn work(&self) -> f32 {
+        let (now, usual) = (self.now, self.usual);
+        if usual.bytes > 0.0 { now.bytes / usual.bytes } else { now.steps / usual.steps }
     }
 }
 
@@ -73,6 +83,7 @@ impl SlowPause<'_> {
             .or_else(|| self.cpu_starved())
             .or_else(|| self.imbalance())
             .or_else(|| self.work())
+            .filter(|found| found.phase.is_none() || !self.may_be_the_scheduler())
             .unwrap_or(self.slow)
     }
 
@@ -97,6 +108,11 @@ impl SlowPause<'_> {
     fn was_idle(&self) -> bool {
         let usual_share = self.usual(|figures| figures.cpu_share).clamp(0.0, 1.0);
         self.is_most(self.paused() * (1.0 - self.figures.cpu_share / usual_share))
+    }
+
+    /// A thread that was preempted makes whichever phase it was in look slow, or poorly shared.
+    fn may_be_the_scheduler(&self) -> bool {
+        self.record.preemptions > Some(0) && self.excess < SCHEDULER_DELAY
     }
 
     fn page_faults(&self) -> Option<Explanation> {
@@ -132,33 +148,68 @@ impl SlowPause<'_> {
         self.record.phases.slots.iter().enumerate().map(|(slot, &(name, _))| {
             let earlier = self.usual.phase(name);
             let usual = PhaseFigures {
+                steps: median(earlier, |phase| phase.steps),
                 bytes: median(earlier, |phase| phase.bytes),
                 time: median(earlier, |phase| phase.time),
                 busiest: median(earlier, |phase| phase.busiest),
+                at_once: quantile(earlier, 0.85, |phase| phase.at_once),
             };
-            let usual_share = median(earlier, |phase| phase.busiest / phase.time);
-            PhaseChange { slot, name, now: PhaseFigures::of(self.record, slot), usual, usual_share }
+            let usual_sharers = median(earlier, |phase| phase.time / phase.busiest);
+            PhaseChange {
+                slot,
+                name,
+                now: PhaseFigures::of(self.record, slot),
+                usual,
+                usual_sharers,
+            }
         })
     }
 
     fn imbalance(&self) -> Option<Explanation> {
         self.phases().find_map(|phase| {
-            let (share, roles) = (phase.now.busiest / phase.now.time, &self.record.roles);
             // Without a name, the busiest buffer may have had several threads.
-            let thread = *roles.thread(roles.phase(phase.slot).busiest)?;
-            // Two threads can at best halve the time, so a quarter of the excess must do.
-            let avoidable = phase.now.time * (share - phase.usual_share);
-            let fell_to_fewer = phase.usual_share <= SHARED
-                && 1.0 - share <= (1.0 - phase.usual_share) / 2.0
-                || share >= 2.0 * phase.usual_share;
-            (fell_to_fewer && self.is_most(phase.excess()) && self.is_most(2.0 * avoidable)).then(
-                || Explanation {
-                    thread: Some(thread),
-                    phase: Some(phase.name),
-                    ..self.because(Cause::Imbalance, share, phase.usual_share)
-                },
-            )
+            let roles = &self.record.roles;
+            let thread = Some(*roles.thread(roles.phase(phase.slot).busiest)?);
+            let (now, usual) = self.left_to_few(&phase).or_else(|| self.taken_in_turns(&phase))?;
+            Some(Explanation {
+                thread,
+                phase: Some(phase.name),
+                ..self.because(Cause::Imbalance, now, usual)
+            })
         })
+    }
+
+    /// If the busiest thread had far more than its part, returns how many shared the phase in
+    /// effect, and how many usually do.
+    fn left_to_few(&self, phase: &PhaseChange) -> Option<(f32, f32)> {
+        let (now, usual) = (phase.now.time / phase.now.busiest, phase.usual_sharers);
+        // One step that is held up also makes its thread the busiest, but no work moved.
+        let has_only_slowed = phase.now.time >= 2.5 * phase.usual.time && phase.work() < 1.5;
+        let are_fewer = usual >= SHARED && now - 1.0 <= (usual - 1.0) / 2.0;
+        // Two threads can at best halve the time, so a quarter of the excess must do.
+        let avoidable = phase.now.busiest - phase.now.time / usual;
+        (are_fewer
+            && !has_only_slowed
+            && self.is_most(phase.excess())
+            && self.is_most(2.0 * avoidable))
+        .then_some((now, usual))
+    }
+
+    /// Work that only one thread can do at a time, such as a list, may still pass from one to the
+    /// next. If so, returns how many were in the phase at once, and how many can be.
+    fn taken_in_turns(&self, phase: &PhaseChange) -> Option<(f32, f32)> {
+        let (now, growth) = (phase.now.at_once, phase.now.time / phase.usual.time);
+        let could_be = match phase.usual.at_once {
+            usual @ SHARED.. => usual,
+            _ if is_due_to_bytes(phase.work(), growth) => return None,
+            // The threads that took part show that it could have been shared.
+            _ => self.record.roles.phase(phase.slot).threads as f32,
+        };
+        (could_be >= SHARED
+            && (0.7..=1.0).contains(&now)
+            && phase.work() >= 1.5
+            && self.is_most(phase.now.time - phase.usual.time))
+        .then_some((now, could_be))
     }
 
     /// Tells more bytes from a lower speed.
@@ -172,7 +223,7 @@ impl SlowPause<'_> {
         let has_bytes = |phase: &PhaseChange| phase.now.bytes > 0.0 && phase.usual.bytes > 0.0;
         if let Some(phase) = most_grown(&mut self.phases().filter(has_bytes)) {
             let (now, usual) = (phase.now, phase.usual);
-            return Some(match is_mostly(now.bytes / usual.bytes, now.time / usual.time) {
+            return Some(match is_due_to_bytes(now.bytes / usual.bytes, now.time / usual.time) {
                 true => self.because(Cause::MoreWork, now.bytes, usual.bytes),
                 false => self.slow_phase(&phase),
             });
@@ -191,12 +242,12 @@ impl SlowPause<'_> {
         let least_cost = quantile(self.usual.figures(), 0.0, |figures| figures.cost_per_byte);
         let usual_paused = self.paused() - self.excess;
         (bytes >= 1.5 * usual
-            && is_mostly(bytes * least_cost / usual_paused, self.paused() / usual_paused))
+            && is_due_to_bytes(bytes * least_cost / usual_paused, self.paused() / usual_paused))
         .then(|| self.because(Cause::MoreWork, bytes, usual))
     }
 }
 
-/// Whether one factor of a product is at least as large as all the others together.
-fn is_mostly(factor: f32, product: f32) -> bool {
-    factor > 1.0 && factor * factor >= product
+/// Whether the growth of the bytes accounts for that of the time, at about the usual speed.
+fn is_due_to_bytes(bytes_growth: f32, time_growth: f32) -> bool {
+    bytes_growth > 1.0 && time_growth / bytes_growth <= bytes_growth.min(ABOUT_AS_FAST)
 }

@@ -46,14 +46,25 @@ impl PauseFigures {
 /// One phase's work inside a collection's own pauses.
 #[derive(Clone, Copy, Default)]
 pub(super) struct PhaseFigures {
+    pub steps: f32,
     pub bytes: f32,
     /// The nanoseconds of all threads together.
     pub time: f32,
     /// The nanoseconds of the busiest thread, which is about how long the pause waited for it.
     pub busiest: f32,
+    /// `time` over the time paused: how many threads were in the phase at once, on average.
+    pub at_once: f32,
 }
 
 impl PhaseFigures {
+    const UNKNOWN: Self = Self {
+        steps: f32::NAN,
+        bytes: f32::NAN,
+        time: f32::NAN,
+        busiest: f32::NAN,
+        at_once: f32::NAN,
+    };
+
     pub(super) fn of(record: &Collection, slot: usize) -> Self {
         let share = record.roles.phase(slot);
         let (steps, outside) = match slot {
@@ -63,7 +74,7 @@ impl PhaseFigures {
             ),
             _ => (record.phases.slots[slot].1, share.outside_pauses),
         };
-        let Tally { bytes, time, .. } = steps;
+        let Tally { steps, bytes, time, .. } = steps;
         // A log that has no threads does not say which steps came after the last pause either.
         if time <= outside || share.threads == 0 && record.end > record.last_pause_end {
             return Self::default();
@@ -71,7 +82,13 @@ impl PhaseFigures {
         let inside = (time - outside).0 as f32;
         let part = inside / time.0 as f32;
         let busiest = if share.threads == 0 { inside } else { share.busiest_time.0 as f32 * part };
-        Self { bytes: bytes as f32 * part, time: inside, busiest }
+        Self {
+            steps: steps as f32 * part,
+            bytes: bytes as f32 * part,
+            time: inside,
+            busiest,
+            at_once: inside / nanos(record.pause),
+        }
     }
 }
 
@@ -103,8 +120,7 @@ impl Usual {
             let is_same = |&(known, _): &(&str, _)| std::ptr::eq(known, name) || known == name;
             if !self.phases.get(slot).is_some_and(is_same) {
                 self.phases.truncate(slot);
-                let unknown = PhaseFigures { bytes: f32::NAN, time: f32::NAN, busiest: f32::NAN };
-                self.phases.push((name, [unknown; KEPT]));
+                self.phases.push((name, [PhaseFigures::UNKNOWN; KEPT]));
             }
             self.phases[slot].1[place] = PhaseFigures::of(record, slot);
         }

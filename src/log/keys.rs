@@ -59,6 +59,7 @@ keys! {
     TimeToSafepoint = "gc.time_to_safepoint",
     CpuTime = "gc.cpu",
     MajorFaults = "gc.major_faults",
+    Preemptions = "gc.preemptions",
     LongestMutatorStep = "gc.longest_mutator_step",
     HeapLimit = "gc.heap_limit",
     LateThread = "gc.late_thread",

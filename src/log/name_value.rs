@@ -125,6 +125,7 @@ impl Pairs<'_, '_> {
         self.optional(Key::HeapLimit, record.heap_limit_bytes)?;
         self.optional(Key::CpuTime, record.cpu_time.map(Millis::<3>))?;
         self.optional(Key::MajorFaults, record.major_faults)?;
+        self.optional(Key::Preemptions, record.preemptions)?;
         self.optional(Key::LongestMutatorStep, record.longest_mutator_step.map(Millis::<3>))?;
         self.roles(record)?;
         self.optional(Key::History, Some(record.rates.history).filter(|&n| n != DEFAULT_HISTORY))?;

@@ -53,6 +53,7 @@ fn system_name() -> Option<arrayvec::ArrayString<64>> {
 pub(crate) struct ProcessUsage {
     pub cpu_time: Nanos,
     pub major_faults: u64,
+    pub preemptions: u64,
 }
 
 impl ProcessUsage {
@@ -70,13 +71,26 @@ impl ProcessUsage {
                 time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000
             };
             let cpu_time = Nanos(nanos(usage.ru_utime) + nanos(usage.ru_stime));
-            return Some(Self { cpu_time, major_faults: usage.ru_majflt as u64 });
+            return Some(Self {
+                cpu_time,
+                major_faults: usage.ru_majflt as u64,
+                preemptions: usage.ru_nivcsw as u64,
+            });
         }
         None
     }
 
     pub(crate) fn since(self, earlier: Self) -> Self {
-        let major_faults = self.major_faults.saturating_sub(earlier.major_faults);
-        Self { cpu_time: self.cpu_time - earlier.cpu_time, major_faults }
+        Self {
+            cpu_time: self.cpu_time - earlier.cpu_time,
+            major_faults: self.major_faults.saturating_sub(earlier.major_faults),
+            preemptions: self.preemptions.saturating_sub(earlier.preemptions),
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.cpu_time += other.cpu_time;
+        self.major_faults = self.major_faults.saturating_add(other.major_faults);
+        self.preemptions = self.preemptions.saturating_add(other.preemptions);
     }
 }

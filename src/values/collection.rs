@@ -154,6 +154,8 @@ pub struct Collection {
     pub cpu_time: Option<Duration>,
     /// The pages that the process had to read from disk during its pauses, likewise.
     pub major_faults: Option<u64>,
+    /// How often the system took a CPU from one of those threads during its pauses, likewise.
+    pub preemptions: Option<u64>,
     /// The time in its interval outside every pause.
     pub mutator_time: Duration,
     /// The stalls in its interval: the thread time that mutators spent outside pauses on steps of
@@ -225,6 +227,7 @@ impl Collection {
             time_to_safepoint: None,
             cpu_time: None,
             major_faults: None,
+            preemptions: None,
             longest_mutator_step: None,
             heap_limit_bytes: None,
             mutator_time: Duration::ZERO,

@@ -78,7 +78,7 @@ pub struct Explanation {
     /// The median of the earlier ones. It is worked out only for a slow pause.
     pub(crate) usual_pause: Nanos,
     /// The figure that shows the cause, and its usual value: bytes for `MoreWork`, a count for
-    /// `PageFaults`, the busiest thread's share for `Imbalance`, and otherwise nanoseconds.
+    /// `PageFaults`, a number of threads for `Imbalance`, and otherwise nanoseconds.
     pub(crate) evidence: [f64; 2],
 }
 
@@ -121,10 +121,8 @@ impl fmt::Display for Explanation {
             (Cause::LateThread, None) => write!(f, "the last thread took {} to stop.", Time(now)),
             (Cause::Imbalance, thread) => write!(
                 f,
-                "{} did {:.0}% of the phase {phase}, where the busiest usually does {:.0}%.",
-                thread.as_ref().map_or(&"one thread" as &dyn fmt::Display, |thread| thread),
-                100.0 * now,
-                100.0 * usual
+                "the phase {phase} kept {now:.1} threads busy, of {usual:.1} that it could, and fell most to {}.",
+                thread.as_ref().map_or(&"one of them" as &dyn fmt::Display, |thread| thread),
             ),
             (Cause::MoreWork, _) => {
                 write!(f, "it had {} to process, against {}.", Size(now), Size(usual))

@@ -72,6 +72,7 @@ impl Host {
         rig.wait(plan.roots + plan.marks.into_iter().fold(0.0, f64::max) + plan.gap);
         let mut live = rig.tracer.end_pause(Outcome::young()).unwrap();
         live.cpu_time = plan.usage.map(|(share, _)| live.pause.mul_f64(share));
+        live.preemptions = plan.usage.map(|_| 1);
         live.major_faults = plan.usage.map(|(_, faults)| faults);
 
         let (line, mut reader) = (live.name_value_line().to_string(), log::LineReader::new());
@@ -110,14 +111,21 @@ fn each_cause_is_told_from_the_others_and_has_its_sentence() {
             Imbalance,
             Some("w2"),
             Some("marking"),
-            "did 100% of the phase marking, where the busiest usually does 25%.",
+            "the phase marking kept 1.0 threads busy, of 4.0 that it could, and fell most to thread \"w2\" (id 7).",
         ),
         (
             Plan { marks: [4.0, 90.0, 4.0, 4.0], ..USUAL },
             Imbalance,
             Some("w1"),
             Some("marking"),
-            "usually does 25%.",
+            "(id 7).",
+        ),
+        (
+            Plan { marks: [20.0, 20.0, 21.0, 20.0], gap: 62.0, ..USUAL },
+            Imbalance,
+            Some("w2"),
+            Some("marking"),
+            "kept 1.0 threads busy, of 3.4 that it could, and fell most to thread \"w2\" (id 7).",
         ),
         (
             Plan { marks: [40.0, 38.0, 44.0, 41.0], ..USUAL },
@@ -172,6 +180,20 @@ fn each_cause_is_told_from_the_others_and_has_its_sentence() {
         );
         assert!(found.to_string().ends_with(ending), "{found}");
     }
+}
+
+#[test]
+fn a_delay_that_a_preemption_may_explain_blames_no_phase() {
+    let cause = |roots, usage| {
+        let (mut host, quick) = (Host::after(0), Plan { marks: [0.5; 4], usage, ..USUAL });
+        (0..10).for_each(|_| _ = host.pause(quick));
+        host.pause(Plan { roots, ..quick }).cause
+    };
+    let preempted = Some((1.0, 0));
+    assert_eq!(
+        [cause(5.0, None), cause(5.0, preempted), cause(12.0, preempted)],
+        [Cause::SlowPhase, Cause::Unknown, Cause::SlowPhase]
+    );
 }
 
 #[test]

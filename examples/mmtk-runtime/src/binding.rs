@@ -1,6 +1,6 @@
 //! What MMTk asks of a runtime, apart from the object layout.
 
-use crate::{audit, glue, heap, object, output, profiling, world};
+use crate::{audit, faults, glue, heap, object, output, profiling, world};
 use mmtk::scheduler::GCWorker;
 use mmtk::util::alloc::AllocationError;
 use mmtk::util::heap::GCTriggerPolicy;
@@ -83,17 +83,22 @@ impl Collection<Vm> for Vm {
     fn resume_mutators(_: VMWorkerThread) {
         let finished = glue::resuming_mutators(mmtk());
         finished.iter().for_each(|collection| heap::collection_finished(mmtk(), collection));
+        let is_heap_roomy =
+            memory_manager::used_bytes(mmtk()) < memory_manager::total_bytes(mmtk()) / 2;
+        let verdict = finished
+            .as_ref()
+            .and_then(|collection| faults::collection_finished(collection, is_heap_roomy));
         IN_CONCURRENT_CYCLE.store(glue::is_marking_concurrently(mmtk()), Relaxed);
         audit::pause_ended();
         world::resume();
         if let Some(collection) = finished {
-            output::log(&collection);
+            output::log(&collection, verdict);
         }
     }
     fn block_for_gc(thread: VMMutatorThread) {
         // SAFETY: it is the calling thread's, which is not parked yet.
         unsafe { (*world::state_of(thread)).report_allocation() };
-        world::park();
+        glue::waiting_for_memory(world::park);
     }
     fn spawn_gc_thread(_: VMThread, GCThreadContext::Worker(worker): GCThreadContext<Vm>) {
         let name = format!("worker {}", worker.ordinal);
@@ -119,6 +124,7 @@ impl Collection<Vm> for Vm {
 fn count_scan(object: ObjectReference) {
     let bytes = object::bytes(object) as u64;
     audit::scanned(bytes);
+    faults::scanning(object);
     if crate::TRACED {
         glue::scanning_object(bytes);
     }
@@ -159,6 +165,7 @@ impl Scanning<Vm> for Vm {
         mut factory: impl RootsWorkFactory<SimpleSlot>,
     ) {
         glue::scanning_roots(|| {
+            faults::in_phase("roots");
             // SAFETY: its thread is parked, and only this worker scans it.
             let roots = unsafe { &mut (*world::state_of(mutator.mutator_tls)).roots };
             let slot = |root| SimpleSlot::from_address(Address::from_mut_ptr(root));
@@ -169,6 +176,7 @@ impl Scanning<Vm> for Vm {
     }
     fn process_weak_refs(_: &mut GCWorker<Vm>, _: impl ObjectTracerContext<Vm>) -> bool {
         glue::closure_finished();
+        faults::in_phase("sweep");
         profiling::sweep_samples();
         false
     }

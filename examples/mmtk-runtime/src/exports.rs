@@ -41,7 +41,7 @@ impl ExportOptions {
             PROFILER
                 .get_or_init(|| GuestProfiler::new(tracer.id()))
                 .start_sampling(DEFAULT_INTERVAL);
-            world::always_take_slow_path();
+            world::want_slow_path(world::PROFILE, true);
         }
         let Some(path) = &self.metrics else { return Ok(None) };
         let monitor =

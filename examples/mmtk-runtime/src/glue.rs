@@ -3,7 +3,7 @@
 
 use crate::binding::Vm;
 use gc_tracer::{Collection, HeapSize, Outcome, Phase, PhaseClass, Recorder, Recorders};
-use gc_tracer::{SharedTracer, Space, TracerBuilder, local};
+use gc_tracer::{SharedTracer, Space, Thread, TracerBuilder, local};
 use mmtk::scheduler::{GCWork, GCWorker};
 use mmtk::{MMTK, memory_manager};
 use parking_lot::Mutex;
@@ -19,6 +19,7 @@ struct Glue {
     /// Wall time of a pause until everything live is found, and from then on.
     closure: Phase,
     sweep: Phase,
+    heap_limit_bytes: u64,
     pause: Mutex<Pause>,
 }
 
@@ -39,15 +40,16 @@ thread_local! {
 }
 
 /// Call once, before `initialize_collection`.
-pub fn init(builder: &mut TracerBuilder) -> SharedTracer {
+pub fn init(builder: &mut TracerBuilder, heap_limit_bytes: u64) -> SharedTracer {
     let names = ["roots", "scavenge", "closure", "sweep"];
     let [roots, scavenge, closure, sweep] =
         names.map(|name| builder.phase(name, PhaseClass::Pause).expect("a valid, unused name"));
-    let tracer = builder.build();
+    let tracer = builder.cpu_usage(true).build();
     let (recorders, tracer) = (tracer.recorders(), SharedTracer::new(tracer));
-    let (laps, before) = (recorders.worker(), HeapSize::new());
+    let (mut laps, before) = (recorders.worker(), HeapSize::new());
+    laps.set_thread(Thread::new("all workers", None));
     let pause = Mutex::new(Pause { laps, phase: closure, before, used_after_last: 0 });
-    let glue = Glue { tracer, recorders, roots, scavenge, closure, sweep, pause };
+    let glue = Glue { tracer, recorders, roots, scavenge, closure, sweep, heap_limit_bytes, pause };
     GLUE.get_or_init(|| glue).tracer.clone()
 }
 
@@ -60,6 +62,18 @@ pub fn mutator_started() {
 pub fn allocated(mmtk: &MMTK<Vm>, bytes: u64) {
     let space = if mmtk.get_plan().generational().is_some() { Space::Young } else { Space::Old };
     local::with(|recorder| recorder.allocated(space, bytes));
+}
+
+/// Call on a mutator just before it tells the collector that it has stopped.
+pub fn parking() {
+    local::at_safepoint();
+}
+
+/// In `block_for_gc`, wrap the wait for the collection in this.
+pub fn waiting_for_memory(wait: impl FnOnce()) {
+    local::with(Recorder::start_lap);
+    wait();
+    local::with(Recorder::lap_stalled);
 }
 
 /// Call on each new worker thread, before `start_worker`.
@@ -139,7 +153,9 @@ pub fn resuming_mutators(mmtk: &MMTK<Vm>) -> Option<Collection> {
         false => Outcome::full(),
     };
     let reason = if mmtk.is_emergency_collection() { "last resort" } else { "allocation" };
-    glue.tracer.lock().end_pause(outcome.reason(reason).before(*before).after(after))
+    glue.tracer.lock().end_pause(
+        outcome.reason(reason).before(*before).after(after).heap_limit_bytes(glue.heap_limit_bytes),
+    )
 }
 
 /// Whether a cycle is between its first pause and its last.

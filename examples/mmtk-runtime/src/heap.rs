@@ -58,6 +58,11 @@ impl Sizing {
         }
     }
 
+    /// The size beyond which the heap never grows.
+    pub fn most_bytes(self) -> u64 {
+        (if let Self::Fixed { mebibytes } = self { mebibytes } else { MOST_MIB } as u64) << 20
+    }
+
     pub fn start(self, tracer: &mut Tracer) {
         if let Self::Advice(policy) = self {
             let bounds = (LEAST_MIB as u64) << 20..=(MOST_MIB as u64) << 20;

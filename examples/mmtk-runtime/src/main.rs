@@ -3,6 +3,7 @@
 mod audit;
 mod binding;
 mod exports;
+mod faults;
 mod glue;
 mod heap;
 mod object;
@@ -12,7 +13,7 @@ mod thread;
 mod workload;
 mod world;
 
-use clap::{Parser, value_parser};
+use clap::{Parser, ValueEnum, value_parser};
 use exports::ExportOptions;
 use mmtk::MMTKBuilder;
 use output::Trace;
@@ -52,6 +53,10 @@ struct Options {
     /// How long they do it: a round is about ten milliseconds
     #[arg(long, default_value_t = 300, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Plant these faults, or all if none is named, at random collections, and check the cause
+    /// that the tracer finds for each. They stand out best with `--workload requests`
+    #[arg(long, value_enum, num_args = 0.., value_delimiter = ',', value_name = "FAULTS")]
+    fault: Option<Vec<faults::Fault>>,
     #[command(flatten)]
     exports: ExportOptions,
 }
@@ -66,11 +71,18 @@ fn main() {
     }));
     output::TRACE.get_or_init(|| options.trace);
 
-    let tracer = TRACED.then(|| glue::init(&mut options.exports.tracer_builder()));
+    let tracer = TRACED
+        .then(|| glue::init(&mut options.exports.tracer_builder(), options.heap.most_bytes()));
     let monitor = tracer.as_ref().and_then(|tracer| {
         options.heap.start(&mut tracer.lock());
         options.exports.start(&mut tracer.lock()).unwrap_or_else(|error| output::fail(error))
     });
+    if let Some(named) = &options.fault {
+        faults::start(
+            if named.is_empty() { faults::Fault::value_variants() } else { named },
+            options.mutators,
+        );
+    }
     binding::start(&collector(&options));
     run_mutators(&options);
     binding::shut_down();

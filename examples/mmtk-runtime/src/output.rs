@@ -1,6 +1,9 @@
 //! What the program prints: a line per collection, a summary, and errors.
 
-use gc_tracer::{Collection, Kind, Tracer};
+use crate::faults;
+use gc_tracer::{Cause, Collection, Explanation, Kind, Tracer};
+use parking_lot::Mutex;
+use std::cmp::Reverse;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::OnceLock;
@@ -16,12 +19,24 @@ pub enum Trace {
 
 pub static TRACE: OnceLock<Trace> = OnceLock::new();
 
-pub fn log(collection: &Collection) {
+/// The longest of the pauses that were slow for their kind, longest first.
+static SLOWEST: Mutex<Vec<(Duration, Explanation)>> = Mutex::new(Vec::new());
+const SLOWEST_KEPT: usize = 3;
+
+/// `verdict` is a line about a fault that was planted in the collection.
+pub fn log(collection: &Collection, verdict: Option<String>) {
+    if collection.explanation().cause != Cause::Usual {
+        let mut slowest = SLOWEST.lock();
+        slowest.push((collection.longest_pause, *collection.explanation()));
+        slowest.sort_by_key(|&(pause, _)| Reverse(pause));
+        slowest.truncate(SLOWEST_KEPT);
+    }
     let written = match TRACE.get() {
         Some(Trace::Nvp) => writeln!(io::stdout(), "{}", collection.name_value_line()),
         _ => writeln!(io::stdout(), "{collection}"),
     };
     exit_if_unwritten(written);
+    verdict.iter().for_each(|line| exit_if_unwritten(writeln!(io::stdout(), "{line}")));
 }
 
 pub fn exit_if_unwritten(written: io::Result<()>) {
@@ -54,6 +69,7 @@ pub fn summary(out: &mut impl Write, tracer: &Tracer) -> io::Result<()> {
     row("  paused", time(Some(totals.paused)))?;
     row("  time to safepoint", time(Some(totals.time_to_safepoint)))?;
     row("  pause: median, 99%, max", pauses.map(time).join(", "))?;
+    row("  stalls outside pauses", time(Some(totals.mutator_step_time)))?;
     row("  mutator utilization", share(totals.mutator_utilization()))?;
     row("  anomalies", format!("{}", totals.anomalies.total()))?;
     row("Latest collections", String::new())?;
@@ -70,6 +86,18 @@ pub fn summary(out: &mut impl Write, tracer: &Tracer) -> io::Result<()> {
     for (name, steps) in totals.phases.iter().filter(|(_, steps)| steps.steps > 0) {
         let (sum, longest) = (time(Some(steps.duration)), time(Some(steps.longest)));
         row(&format!("  {name}"), format!("{sum} in {} steps, longest {longest}", steps.steps))?;
+    }
+    let slow = Cause::OF_SLOW_PAUSES.iter().map(|&cause| (cause, totals.slow_pauses(cause)));
+    let slow: Vec<_> = slow
+        .filter(|&(_, count)| count > 0)
+        .map(|(cause, count)| format!("{count} {cause}"))
+        .collect();
+    row("Slow pauses", if slow.is_empty() { "none".into() } else { slow.join(", ") })?;
+    for (_, explanation) in SLOWEST.lock().iter() {
+        row(&format!("  {explanation}"), String::new())?;
+    }
+    for (fault, (struck, right)) in faults::scores() {
+        row(&format!("Faults, {fault:?}"), format!("{right} of {struck} explained"))?;
     }
     Ok(())
 }

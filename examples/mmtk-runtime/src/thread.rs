@@ -3,7 +3,7 @@
 use crate::binding::{Vm, mmtk};
 use crate::object::{self, ALIGNMENT, Header};
 use crate::profiling::{self, Call, PROFILER};
-use crate::{audit, glue, world};
+use crate::{audit, faults, glue, world};
 use gc_tracer::profile::{GuestProfiler, GuestSampler};
 use mmtk::util::ObjectReference;
 use mmtk::vm::slot::Slot;
@@ -14,6 +14,7 @@ use std::time::Duration;
 /// What the collector reaches while the mutator is parked.
 pub struct ThreadState {
     pub mutator: Option<Box<Mutator<Vm>>>,
+    /// The first is kept for what a fault builds, and the rest are a stack.
     pub roots: Vec<Option<ObjectReference>>,
     allocated: u64,
     reported: u64,
@@ -32,16 +33,18 @@ pub struct Thread {
     barrier: BarrierSelector,
     calls: Vec<Call>,
     sampler: Option<GuestSampler>,
+    is_building_fault: bool,
 }
 
 impl Thread {
     pub fn attach() -> Self {
         glue::mutator_started();
-        let state = ThreadState { mutator: None, roots: Vec::new(), allocated: 0, reported: 0 };
+        let state = ThreadState { mutator: None, roots: vec![None], allocated: 0, reported: 0 };
         let barrier = mmtk().get_plan().constraints().barrier;
         let (state, sampler) =
             (Box::into_raw(Box::new(state)), PROFILER.get().map(GuestProfiler::sampler));
-        let mut thread = Self { state, barrier, calls: Vec::new(), sampler };
+        let mut thread =
+            Self { state, barrier, calls: Vec::new(), sampler, is_building_fault: false };
         let handle = world::thread_of(thread.state);
         thread.state().mutator = Some(memory_manager::bind_mutator(mmtk(), handle));
         world::join(handle);
@@ -79,7 +82,7 @@ impl Thread {
         }
     }
 
-    fn safepoint(&mut self) {
+    pub fn safepoint(&mut self) {
         if world::is_stop_requested() {
             self.state().report_allocation();
             world::park();
@@ -88,6 +91,11 @@ impl Thread {
 
     #[cold]
     fn allocate_slowly(&mut self, header: Header) -> ObjectReference {
+        if world::is_fault_waiting() && !self.is_building_fault {
+            self.is_building_fault = true;
+            faults::build(self);
+            self.is_building_fault = false;
+        }
         self.safepoint();
         let object = self.place(header);
         if let Some(sampler) = &mut self.sampler {
@@ -129,6 +137,10 @@ impl Thread {
 
     pub fn top(&mut self) -> ObjectReference {
         self.state().roots.last().copied().flatten().expect("a root was pushed")
+    }
+
+    pub fn fault_root(&mut self) -> &mut Option<ObjectReference> {
+        &mut self.state().roots[0]
     }
 
     fn mutator(&mut self) -> &mut Mutator<Vm> {

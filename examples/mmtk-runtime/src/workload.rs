@@ -13,6 +13,8 @@ pub enum Workload {
     Cache,
     /// Load that changes: a large live heap with little garbage, then a small one with much
     Phases,
+    /// A steady server: each request makes garbage, and the latest replies stay alive
+    Requests,
 }
 
 /// The part of the whole load that falls to one mutator.
@@ -42,6 +44,9 @@ impl Workload {
                 cache.churn(thread, &mut random, share.rounds * share.of(100_000), 0);
                 cache.check_and_drop(thread);
             }
+            Self::Requests => with_forest(thread, share.of(48), |thread| {
+                serve_requests(thread, share.of(96), share.rounds * share.of(32));
+            }),
             Self::Phases => {
                 for round in (0..share.rounds).step_by(20) {
                     let length = (share.rounds - round).min(20);
@@ -63,7 +68,7 @@ fn read(object: ObjectReference, index: usize) -> ObjectReference {
     object::slot(object, index).load().expect("the heap is corrupt: a reference was lost")
 }
 
-fn build_tree(thread: &mut Thread, depth: u32) -> ObjectReference {
+pub fn build_tree(thread: &mut Thread, depth: u32) -> ObjectReference {
     if depth == 0 {
         return thread.allocate(2, 0, 0);
     }
@@ -92,6 +97,18 @@ fn churn_trees(thread: &mut Thread, depth: u32, nodes: usize) {
             check_tree(build_tree(thread, depth), depth);
         }
     });
+}
+
+/// Each request makes 320 KiB of garbage and a reply of 20 KiB, of which the latest are kept.
+fn serve_requests(thread: &mut Thread, kept: usize, requests: usize) {
+    let replies = thread.allocate(kept, 0, 0);
+    thread.push(replies);
+    for request in 0..requests {
+        churn_trees(thread, 6, 1 << 13);
+        let (reply, replies) = (thread.call("reply", |thread| build_tree(thread, 8)), thread.top());
+        thread.write(replies, request % kept, reply);
+    }
+    thread.pop();
 }
 
 /// Keeps `trees` trees of 80 KiB alive while `work` runs.

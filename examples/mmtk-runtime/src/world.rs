@@ -1,6 +1,7 @@
 //! Stopping and resuming the mutators.
 
 use crate::thread::ThreadState;
+use crate::{faults, glue};
 use mmtk::util::{Address, OpaquePointer, VMMutatorThread, VMThread};
 use parking_lot::{Condvar, Mutex};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -17,7 +18,8 @@ static CHANGED: Condvar = Condvar::new();
 /// which orders everything else.
 static SLOW_PATH: AtomicU8 = AtomicU8::new(0);
 const STOP: u8 = 1;
-const ALWAYS: u8 = 2;
+pub const PROFILE: u8 = 2;
+pub const FAULT: u8 = 4;
 
 pub fn thread_of(state: *mut ThreadState) -> VMMutatorThread {
     VMMutatorThread(VMThread(OpaquePointer::from_address(Address::from_mut_ptr(state))))
@@ -41,8 +43,27 @@ pub fn mutators() -> Vec<VMMutatorThread> {
     WORLD.lock().mutators.clone()
 }
 
-pub fn always_take_slow_path() {
-    SLOW_PATH.fetch_or(ALWAYS, Relaxed);
+pub fn want_slow_path(reason: u8, is_wanted: bool) {
+    match is_wanted {
+        true => SLOW_PATH.fetch_or(reason, Relaxed),
+        false => SLOW_PATH.fetch_and(!reason, Relaxed),
+    };
+}
+
+pub fn is_fault_waiting() -> bool {
+    SLOW_PATH.load(Relaxed) & FAULT != 0
+}
+
+pub fn pauses_ended() -> u64 {
+    WORLD.lock().pauses_ended
+}
+
+/// Lets go of whatever the mutators built for a fault. They must all be parked.
+pub fn drop_fault_roots() {
+    for thread in mutators() {
+        // SAFETY: its thread is parked.
+        unsafe { &mut *state_of(thread) }.roots[0] = None;
+    }
 }
 
 #[inline]
@@ -56,6 +77,8 @@ pub fn is_stop_requested() -> bool {
 
 /// Parks this mutator until the coming pause has ended, which it cannot before this call.
 pub fn park() {
+    faults::before_parking();
+    glue::parking();
     let mut world = WORLD.lock();
     let pauses_ended = world.pauses_ended;
     world.parked += 1;

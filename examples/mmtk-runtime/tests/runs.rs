@@ -54,6 +54,16 @@ fn the_heap_follows_the_advice_or_mmtks_own_sizing() {
     assert_eq!(limits("--heap dynamic:40")[0], 40 << 20);
 }
 
+/// The verdicts depend on the machine's load, so a benchmark counts those.
+#[test]
+fn every_fault_strikes_and_leaves_the_heap_and_the_totals_right() {
+    for fault in ["skip-polls", "long-list", "surge", "slow-phase"] {
+        let out =
+            stdout_of(&format!("--workload requests --rounds 26 --mutators 2 --fault {fault}"));
+        assert!(out.contains("\nFault ") && out.contains(" explained\n"), "{out}");
+    }
+}
+
 #[test]
 fn bad_values_get_an_error_that_names_the_flag() {
     for arguments in [

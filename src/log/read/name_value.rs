@@ -128,6 +128,7 @@ fn read_times(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
     record.time_to_safepoint = line.optional(TimeToSafepoint, time)?;
     record.cpu_time = line.optional(CpuTime, time)?;
     record.major_faults = line.optional(MajorFaults, count)?;
+    record.preemptions = line.optional(Preemptions, count)?;
     record.longest_mutator_step = line.optional(LongestMutatorStep, time)?;
     record.mutator_time = line.required(Mutator, time)?;
     record.paused_in_interval = line.required(PausedInInterval, time)?;
