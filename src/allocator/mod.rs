@@ -12,10 +12,12 @@
 //! assert_eq!(allocator::usage().live_bytes() - before.live_bytes(), 4096);
 //! ```
 
+mod sampled_rate;
 mod thread_counts;
 pub(crate) mod wrapper;
 
-use crate::estimate::SampledRate;
+pub(crate) use sampled_rate::SampledRate;
+
 use crate::values::{Allocated, Rate};
 use std::fmt;
 use std::time::Instant;

@@ -1,4 +1,8 @@
-//! The state machine of pauses and collections: single-threaded, with no clock of its own.
+//! The ledger follows pauses and collections, and makes their records.
+//!
+//! It is single-threaded, and has no clock of its own. Before each *boundary*, which is any call
+//! such as the begin or end of a pause, the tracer *drains* the threads' buffers into it. A *sample*
+//! adds the bytes drained so far to the current collection's interval.
 
 use super::accounts::Accounts;
 use super::outcome::{Outcome, Progress};
@@ -35,10 +39,10 @@ pub(super) trait Outlet {
 
 struct CurrentPause {
     start: Nanos,
-    /// Summed apart from the time, which an absurd jump of the clock leaves saturated.
+    /// This is summed on its own, since an absurd jump of the clock saturates the tracer's time.
     length: Nanos,
     time_to_safepoint: Option<Nanos>,
-    /// Begins inside it that have not ended yet.
+    /// How many pauses of a reentrant host have begun inside it and not ended.
     nested: u64,
 }
 
@@ -51,9 +55,9 @@ pub(super) struct Ledger {
     name: Option<Name>,
     reentrant: bool,
     accounts: Accounts,
-    /// Drained, but not yet part of an interval.
+    /// The time and bytes that drains have found since the last sample.
     unsampled: Interval,
-    /// Since the previous collection's last pause.
+    /// The sum of the samples since the previous collection's last pause.
     interval: Interval,
     /// How many times `unsampled` has joined the interval.
     samples: u64,
@@ -63,6 +67,7 @@ pub(super) struct Ledger {
     pause: Option<CurrentPause>,
     /// By kind: the pauses of a collection whose last pause is still to come.
     earlier_pauses: [Pauses; Kind::ALL.len()],
+    /// The number of the last collection to have had its last pause.
     sequence: u64,
     /// By kind, a collection past its last pause that waits for its final sizes. After those, at
     /// [`OVERTAKEN`], one that had to make way. Records are built here in place, since they are

@@ -17,11 +17,9 @@ pub use builder::{PhaseError, TracerBuilder};
 pub use outcome::Outcome;
 pub use reader::{Activity, PausePercentiles, Reader, Snapshot};
 pub use shared_tracer::SharedTracer;
-#[cfg(feature = "monitor")]
-pub(crate) use subscriber::Inbox;
+#[cfg(feature = "subscribe")]
+pub(crate) use subscriber::Listener;
 #[cfg(feature = "subscribe")]
 pub use subscriber::Subscriber;
 pub use totals::Totals;
-#[cfg(feature = "monitor")]
-pub(crate) use totals::{Lifetime, PAUSE_BUCKETS};
 pub use tracer::Tracer;

@@ -21,7 +21,7 @@ pub(super) struct Outlets {
     /// `None` until somebody asks for a reader.
     pub publisher: Option<Publisher>,
     #[cfg(feature = "subscribe")]
-    pub subscribers: super::subscriber::Subscribers,
+    pub listeners: Vec<crate::lockfree::sync::unmodelled::Arc<dyn super::Listener>>,
 }
 
 impl Outlets {
@@ -34,7 +34,7 @@ impl Outlets {
             shared: Arc::new(shared),
             publisher: None,
             #[cfg(feature = "subscribe")]
-            subscribers: Default::default(),
+            listeners: Vec::new(),
         }
     }
 
@@ -109,12 +109,13 @@ impl Outlet for Outlets {
     }
 
     fn collection_finished(&mut self, record: &Collection) {
+        self.shared.flight.iter().for_each(|flight| flight.add_verdict(record));
         // The size after a sweep has no pause to go with, so it gets an event of no length.
         if record.end > record.last_pause_end {
             let swept = Pause { start: record.end.into(), ..Pause::default() };
             self.add_to_flight(swept, "", "", [HeapSize::new(), record.after]);
         }
         #[cfg(feature = "subscribe")]
-        self.subscribers.send(record);
+        self.listeners.iter().for_each(|listener| listener.send(record));
     }
 }

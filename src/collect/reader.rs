@@ -59,10 +59,9 @@ struct Published {
     lifetime: Lifetime,
     figures: Figures,
     pause_percentiles: [Nanos; 4],
-    /// 1 once the tracer was dropped.
-    is_final: u64,
 }
 
+/// What the collector and its readers share.
 struct Board {
     snapshots: Journal<Published>,
     /// It is set after the snapshot that goes with it has been published.
@@ -95,7 +94,6 @@ impl Publisher {
     }
 
     pub(super) fn close(mut self, ledger: &Ledger) {
-        self.latest.is_final = 1;
         self.publish(ledger);
         self.announce(State::Dropped);
     }
@@ -139,6 +137,7 @@ impl Publisher {
 #[derive(Clone)]
 pub struct Reader {
     board: Arc<Board>,
+    /// The number of the snapshot that it has a copy of.
     known: u64,
     snapshot: Snapshot,
 }
@@ -204,21 +203,6 @@ impl Snapshot {
     pub fn pause_percentiles(&self) -> Option<PausePercentiles> {
         (self.published.lifetime.pauses > 0)
             .then(|| PausePercentiles::new(self.published.pause_percentiles))
-    }
-}
-
-#[cfg(feature = "monitor")]
-impl Snapshot {
-    pub(crate) fn shared(&self) -> &Shared {
-        &self.shared
-    }
-
-    pub(crate) fn lifetime(&self) -> &Lifetime {
-        &self.published.lifetime
-    }
-
-    pub(crate) fn is_final(&self) -> bool {
-        self.published.is_final != 0
     }
 }
 

@@ -1,6 +1,7 @@
 //! Bounded queues of finished collections.
 
-use crate::lockfree::sync::{Arc, ArrayQueue, AtomicU64, Relaxed};
+use super::Tracer;
+use crate::lockfree::sync::{ArrayQueue, AtomicU64, Relaxed, unmodelled::Arc};
 use crate::values::Collection;
 use std::fmt;
 
@@ -15,86 +16,41 @@ struct Queue {
     lost: AtomicU64,
 }
 
-/// The collector's ends of the queues.
-#[derive(Default)]
-pub(crate) struct Subscribers {
-    queues: Vec<Arc<Queue>>,
-    #[cfg(feature = "monitor")]
-    inboxes: Vec<Arc<Inbox>>,
+/// Something that takes each finished collection, inside the pause.
+pub(crate) trait Listener: Send + Sync {
+    /// This must neither wait, allocate nor free.
+    fn send(&self, record: &Collection);
+
+    /// Whether anybody still reads what it is sent.
+    fn is_open(&self) -> bool {
+        true
+    }
 }
 
-impl Subscribers {
-    pub(super) fn add(&mut self, capacity: usize) -> Subscriber {
-        // Queues whose subscribers are gone are freed here, because a pause must not free memory.
-        self.queues.retain(|queue| Arc::strong_count(queue) > 1);
+impl Listener for Queue {
+    fn send(&self, record: &Collection) {
+        let has_room = self.records.len() + 1 < self.records.capacity();
+        if !has_room || self.records.push(record.clone()).is_err() {
+            self.lost.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+impl Tracer {
+    /// A queue that holds up to `capacity` finished collections, at about 4 KiB each, for one
+    /// other thread to take. The capacity is kept within 1 to 65,536. This allocates.
+    pub fn subscribe(&mut self, capacity: usize) -> Subscriber {
         let records = ArrayQueue::new(capacity.clamp(1, LONGEST_QUEUE) + 1);
         let queue = Arc::new(Queue { records, lost: AtomicU64::new(0) });
-        self.queues.push(Arc::clone(&queue));
+        self.add_listener(queue.clone());
         Subscriber(queue)
     }
 
-    /// Sends every later record to a monitor too.
-    #[cfg(feature = "monitor")]
-    pub(crate) fn add_inbox(&mut self, inbox: &Arc<Inbox>) {
-        self.inboxes.retain(|inbox| inbox.is_open());
-        self.inboxes.push(Arc::clone(inbox));
-    }
-
-    pub(super) fn send(&self, record: &Collection) {
-        #[cfg(feature = "monitor")]
-        self.inboxes.iter().for_each(|inbox| inbox.send(record));
-        for queue in &self.queues {
-            let has_room = queue.records.len() + 1 < queue.records.capacity();
-            if !has_room || queue.records.push(record.clone()).is_err() {
-                queue.lost.fetch_add(1, Relaxed);
-            }
-        }
-    }
-}
-
-/// The one queue through which all of a monitor's heaps send it their records, so that its
-/// backlog is bounded however many heaps come and go.
-#[cfg(feature = "monitor")]
-pub(crate) struct Inbox {
-    records: crate::lockfree::Mailbox<Collection>,
-    /// The records that found it full, or that the monitor could not pass on. Relaxed: a count.
-    lost: AtomicU64,
-    /// 1 until the monitor stops. Relaxed: a record that slips in after that is merely not read.
-    is_open: AtomicU64,
-}
-
-#[cfg(feature = "monitor")]
-impl Inbox {
-    pub(crate) fn new(capacity: usize) -> Self {
-        let records = crate::lockfree::Mailbox::new(capacity);
-        Self { records, lost: AtomicU64::new(0), is_open: AtomicU64::new(1) }
-    }
-
-    fn send(&self, record: &Collection) {
-        if self.is_open() && !self.records.send(|| record.clone()) {
-            self.count_lost(1);
-        }
-    }
-
-    /// The records that are waiting now. Each heap's come in the order in which they finished.
-    pub(crate) fn receive(&self) -> impl Iterator<Item = Collection> + '_ {
-        self.records.receive()
-    }
-
-    pub(crate) fn count_lost(&self, records: u64) {
-        self.lost.fetch_add(records, Relaxed);
-    }
-
-    pub(crate) fn lost(&self) -> u64 {
-        self.lost.load(Relaxed)
-    }
-
-    pub(crate) fn close(&self) {
-        self.is_open.store(0, Relaxed);
-    }
-
-    fn is_open(&self) -> bool {
-        self.is_open.load(Relaxed) != 0
+    pub(crate) fn add_listener(&mut self, listener: Arc<dyn Listener>) {
+        // Those that nobody reads any more are freed here, because a pause must not free memory.
+        let listeners = &mut self.outlets.listeners;
+        listeners.retain(|listener| Arc::strong_count(listener) > 1 && listener.is_open());
+        listeners.push(listener);
     }
 }
 

@@ -4,20 +4,9 @@ use super::pauses::Pause;
 use crate::values::{
     Allocated, Anomalies, Collection, HeapSize, Kind, MARKING, Nanos, PHASE_SLOTS,
 };
-use crate::values::{Anomaly, Cause, PhaseSteps, PhaseTable, Space, Steps, Tally};
+use crate::values::{Anomaly, Cause, PAUSE_BUCKETS, PhaseSteps, PhaseTable, Space, Steps, Tally};
 use bytemuck::{Pod, Zeroable};
 use std::time::Duration;
-
-/// The upper bounds of the exported pause histogram: 1, 2.5 and 5 times each power of ten from
-/// 10 µs, up to 10 s. They are fixed, so that the histograms of a fleet add up.
-pub(crate) const PAUSE_BUCKETS: [Nanos; 19] = {
-    let (mut bounds, mut index) = ([Nanos::ZERO; 19], 0);
-    while index < bounds.len() {
-        bounds[index] = Nanos([10_000, 25_000, 50_000][index % 3] * 10_u64.pow(index as u32 / 3));
-        index += 1;
-    }
-    bounds
-};
 
 /// A tracer's lifetime figures, as of its last drain. They are exact until they saturate.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,9 +53,19 @@ pub struct Totals {
     /// Misuse and oddities that the tracer worked around.
     pub anomalies: Anomalies,
     slow_pauses: [u64; Cause::COUNT],
+    /// The pauses in each bucket alone, without those of the buckets below it.
+    pause_buckets: [u64; PAUSE_BUCKETS.len()],
 }
 
 impl Totals {
+    /// Fixed bounds from 10 µs to 10 s, each with the number of pauses that did not exceed it.
+    pub fn pause_buckets(&self) -> impl Iterator<Item = (Duration, u64)> + '_ {
+        PAUSE_BUCKETS.iter().zip(self.pause_buckets).scan(0, |so_far, (&bound, count)| {
+            *so_far += count;
+            Some((bound.into(), *so_far))
+        })
+    }
+
     /// How many finished collections had a slow pause with this cause. It is 0 for `Usual`.
     pub fn slow_pauses(&self, cause: Cause) -> u64 {
         self.slow_pauses.get(cause as usize).copied().unwrap_or(0)
@@ -82,7 +81,7 @@ impl Totals {
 /// [`Totals`] as plain words, which can be published through atomics.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Lifetime {
+pub(super) struct Lifetime {
     pub elapsed: Nanos,
     allocated: [u64; Space::COUNT],
     pub collections: [u64; Kind::ALL.len()],
@@ -101,7 +100,7 @@ pub(crate) struct Lifetime {
     pub slow_pauses: [u64; Cause::COUNT],
     pub phases: [Tally; PHASE_SLOTS],
     pub pause_buckets: [u64; PAUSE_BUCKETS.len()],
-    /// One more than each size, so that 0 is unknown.
+    /// The object, committed and hole bytes, each plus one, so that 0 can mean unknown.
     heap_size: [u64; 3],
 }
 
@@ -117,7 +116,7 @@ impl Lifetime {
         self.anomalies = anomalies.0;
     }
 
-    pub(crate) fn anomalies(&self) -> Anomalies {
+    pub(super) fn anomalies(&self) -> Anomalies {
         Anomalies(self.anomalies)
     }
 
@@ -157,7 +156,7 @@ impl Lifetime {
         self.heap_size = sizes.map(|size| size.map_or(0, |bytes| bytes.saturating_add(1)));
     }
 
-    pub(crate) fn heap_size(&self) -> HeapSize {
+    pub(super) fn heap_size(&self) -> HeapSize {
         let [object_bytes, committed_bytes, hole_bytes] =
             self.heap_size.map(|size| size.checked_sub(1));
         HeapSize { object_bytes, committed_bytes, hole_bytes }
@@ -185,6 +184,7 @@ impl Lifetime {
             foreign_steps: self.foreign_steps.into(),
             anomalies: self.anomalies(),
             slow_pauses: self.slow_pauses,
+            pause_buckets: self.pause_buckets,
         };
         phases.label_into(&mut totals.phases, self.phases.iter().copied());
         totals

@@ -34,7 +34,7 @@ use std::time::Duration;
 /// ```
 pub struct Tracer {
     ledger: Box<Ledger>,
-    outlets: Outlets,
+    pub(super) outlets: Outlets,
 }
 
 impl Tracer {
@@ -71,18 +71,6 @@ impl Tracer {
     pub fn reader(&mut self) -> Reader {
         let publisher = self.outlets.publisher.get_or_insert_with(|| Publisher::new(&self.ledger));
         publisher.reader(&self.outlets.shared)
-    }
-
-    /// A queue that holds up to `capacity` finished collections, at about 4 KiB each, for one
-    /// other thread to take. The capacity is kept within 1 to 65,536. This allocates.
-    #[cfg(feature = "subscribe")]
-    pub fn subscribe(&mut self, capacity: usize) -> super::Subscriber {
-        self.outlets.subscribers.add(capacity)
-    }
-
-    #[cfg(feature = "monitor")]
-    pub(crate) fn subscribers(&mut self) -> &mut super::subscriber::Subscribers {
-        &mut self.outlets.subscribers
     }
 
     /// Drains the buffers between collections, to bring the totals and rates up to date.

@@ -1,4 +1,4 @@
-//! Allocation over time: one open interval, and a ring of closed ones.
+//! Allocation over time. An *interval* runs from one collection's last pause to the next one's.
 
 use super::{ring::Ring, work::Work};
 use crate::values::{Allocated, Collection, Nanos, Rate, Space};
@@ -85,7 +85,9 @@ impl AllocationSums {
 }
 
 pub(crate) struct AllocationHistory {
+    /// The interval since the last collection, as far as samples have covered it.
     open: Interval,
+    /// The intervals of the latest collections, and below, their sum.
     closed: Ring<AllocationSums>,
     closed_sums: AllocationSums,
 }

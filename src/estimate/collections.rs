@@ -13,8 +13,10 @@ pub(super) struct KindSums {
     pub pauses: Durations,
     /// The bytes that it had to look at, over the time that it took.
     pub collected: Work,
+    /// The bytes that survived it, over the same time.
     pub survivors: Work,
     pub marking_steps: Durations,
+    /// The bytes that it marked, over all threads' time, and below, over the wall time.
     pub marked: Work,
     pub marked_by_wall_time: Work,
 }
@@ -60,14 +62,16 @@ impl Add for KindSums {
     }
 }
 
+/// The sums of all the rings in a [`CollectionHistory`], from which estimates are one division.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct CollectionSums {
     pub(super) kinds: [KindSums; Kind::ALL.len()],
+    /// The heap before each incremental collection, over the time of its last pause.
     pub(super) final_pauses: Work,
     /// `collected` and `survivors` of the latest full collection, and of the one before.
     pub(super) recent_full: [[Work; 2]; 2],
-    /// In bytes/ms, or 0 before the first: a measured speed is always above 0.
+    /// This is in bytes/ms. It is 0 until a speed has been measured, which is always above 0.
     pub(super) smoothed_marking_speed: f64,
     pub(super) survival_percent_sum: f64,
     pub(super) survival_count: f64,

@@ -15,6 +15,7 @@ use std::time::Duration;
 pub(crate) struct Figures {
     pub(super) phase_ids: PhaseIds,
     pub(super) allocation: AllocationSums,
+    /// The marking that no finished collection has been credited with.
     pub(super) open_cycle: Tally,
     pub(super) collections: CollectionSums,
     pub(super) outlooks: Outlooks,

@@ -1,4 +1,7 @@
-//! The next value of a positive series, from several simple guessers weighted by their recent error.
+//! Predicts the next value of a series of positive numbers.
+//!
+//! Several simple *guessers* each make a prediction. The forecast is their mean, weighted towards
+//! those that have lately been right. A *jump* is a change too large to be the usual scatter.
 //!
 //! It works on logarithms, so that twice too high and twice too low are the same error, and every
 //! threshold is a multiple of the series' own scatter. That leaves nothing for a host to tune.
@@ -9,7 +12,8 @@ use std::f64::consts::LN_2;
 /// How many values the slowest guessers average.
 const LONG: f64 = 32.0;
 const GUESSERS: usize = 7;
-/// On a steady load a quick guesser leads only by luck, so it must lead clearly.
+/// Each guesser's errors are multiplied by this. On a steady load a quick guesser leads only by
+/// luck, so it must lead clearly.
 const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0, 1.0, 1.03, 1.0, 1.1];
 /// What is left of a guesser's past errors after each value.
 const ERROR_MEMORY: f64 = 0.97;
@@ -26,10 +30,10 @@ const WIDTHS: (f64, f64) = (1.0, 30.0);
 /// The cautious value stays within twice a peak that fades by this much a value. On a load that
 /// switches on and off, the typical error is so large that a multiple of it means nothing.
 const PEAK_FADE: f64 = 0.01;
-/// Lets the typical error grow again after a series that never varied.
+/// This lets the typical error grow again after a series that never varied.
 const LEAST_ERROR: f64 = 0.002;
 
-/// A forecast, as logarithms. All zero means none yet.
+/// A forecast, as logarithms. It is all zeros until there has been a value.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Outlook {
@@ -73,17 +77,27 @@ impl Outlook {
 
 #[derive(Default)]
 pub(super) struct Forecaster {
+    /// How many values it has learnt.
     seen: f64,
+    /// The current forecast.
     outlook: Outlook,
+    /// The recent mean distance between a forecast and the value that followed.
     typical_error: f64,
+    /// The cautious margin, as a multiple of `typical_error`.
     width: f64,
+    /// The highest value so far, which fades a little with each new one.
     peak: f64,
+    /// Each guesser's prediction of the next value.
     guesses: [f64; GUESSERS],
+    /// Each guesser's past errors, summed so that older ones count less.
     errors: [f64; GUESSERS],
+    /// The mean of about the last three values.
     quick_mean: f64,
+    /// The mean of about the last `LONG` values.
     long_mean: f64,
-    /// The two sides of the ratio, for what a long ring would say.
+    /// Fading sums of the numerators and the denominators, whose ratio is what a long ring would say.
     sums: [f64; 2],
+    /// The means since the last jump: one that believes a jump at once, and one that doubts it.
     since_jump: [Level; 2],
     trend: Trend,
 }
@@ -133,7 +147,7 @@ impl Forecaster {
         let error = value - self.outlook.expected;
         let factor = if error > self.outlook.margin { WIDEN } else { NARROW };
         self.width = (self.width * factor).clamp(WIDTHS.0, WIDTHS.1);
-        // Capped, so that one jump or absurd value is soon forgotten.
+        // The error is capped, so that one jump or absurd value is soon forgotten.
         let cap = if self.seen > 3.0 { 3.0 * self.typical_error + LEAST_ERROR } else { 3.0 };
         self.typical_error +=
             (error.abs().min(cap) - self.typical_error) / self.seen.min(LONG / 2.0);
@@ -158,6 +172,7 @@ impl Forecaster {
 #[derive(Default)]
 struct Level {
     mean: f64,
+    /// How many values the mean is over, up to a limit that lets it follow a slow drift.
     count: f64,
     /// How far off the previous value was, if it looked like a jump.
     suspicion: f64,
@@ -182,7 +197,9 @@ impl Level {
 /// Holt's smoothing with a damped slope, for a load that ramps.
 #[derive(Default)]
 struct Trend {
+    /// The smoothed value.
     level: f64,
+    /// Its smoothed change from one value to the next.
     slope: f64,
 }
 

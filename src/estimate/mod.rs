@@ -13,8 +13,6 @@ mod forecasts;
 mod old_generation;
 mod percentiles;
 mod ring;
-#[cfg(feature = "allocator")]
-mod sampled_rate;
 mod usual;
 mod whole_run;
 mod work;
@@ -24,8 +22,6 @@ pub use estimates::Estimates;
 pub(crate) use estimates::Figures;
 pub use forecasts::Forecast;
 pub(crate) use percentiles::PauseHistogram;
-#[cfg(feature = "allocator")]
-pub(crate) use sampled_rate::SampledRate;
 pub(crate) use whole_run::WholeRun;
 
 use crate::values::{Collection, Kind, LoggedRates, Nanos, PhaseIds, Space, Tally};
@@ -38,13 +34,14 @@ use usual::Usual;
 pub(crate) const SHORTEST_SAMPLE: Nanos = Nanos(1_000_000);
 
 pub(crate) struct Estimators {
+    /// How many entries each ring holds.
     history: usize,
     allocation: AllocationHistory,
     collections: CollectionHistory,
     forecasts: Option<Box<Forecasts>>,
     /// By kind of collection.
     usual: Box<[Usual]>,
-    /// Brought up to date by every change, so that a query is a division.
+    /// Every change brings these up to date, so that a query is a division.
     estimates: Box<Estimates>,
 }
 

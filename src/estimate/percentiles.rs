@@ -6,12 +6,13 @@
 use crate::values::Nanos;
 
 const BUCKET_BITS: u32 = 6;
-/// Per row. A bucket's middle is within 0.8% of anything in it.
+/// How many buckets a row has. A bucket's middle is within 0.8% of anything in it.
 const BUCKETS: usize = 1 << BUCKET_BITS;
 /// Row 0 counts single nanoseconds, and each later row covers a power of two, up to 73 minutes.
 const ROWS: usize = 37;
 
 pub(crate) struct PauseHistogram {
+    /// The pauses in each row, by which a search skips whole rows.
     row_sums: [u64; ROWS],
     rows: Box<[[u64; BUCKETS]]>,
     count: u64,

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-/// It allocates only when it is made.
+/// A history of fixed length, which allocates only when it is made.
 pub(crate) struct Ring<T> {
-    /// Newest first.
+    /// The newest entry comes first.
     entries: VecDeque<T>,
     capacity: usize,
 }

@@ -1,4 +1,4 @@
-//! The same estimates over everything, in place of the rings' latest entries.
+//! Estimates over all of a replay's collections, where the rings have only the latest.
 
 use super::collections::KindSums;
 use super::{Estimates, Interval};
@@ -29,7 +29,7 @@ impl WholeRun {
             pooled.map_or(0.0, |speed| speed.bytes_per_ms());
     }
 
-    /// Without the phases' speeds and the final pause's.
+    /// These have no speeds for the phases or the final pause.
     pub(crate) fn estimates(&self) -> &Estimates {
         &self.0
     }

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use std::ops::Add;
 use std::time::Duration;
 
-/// Bytes and the time that they took. In floating point, so that huge sums keep their ratio.
+/// Bytes and the time that they took. They are in floating point, so that huge sums keep their ratio.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Work {
@@ -14,7 +14,7 @@ pub(crate) struct Work {
 }
 
 impl Work {
-    /// Empty if the bytes are unknown, which leaves the time out too.
+    /// If the bytes are unknown, the result is empty, so that the time does not lower a speed.
     pub(super) fn new(bytes: Option<u64>, time: impl Into<Nanos>) -> Self {
         let nanos = time.into().0 as f64;
         bytes.map_or(Self::default(), |bytes| Self { bytes: bytes as f64, nanos })

@@ -5,6 +5,7 @@
 
 use crate::lockfree::sync::{AtomicU64, Relaxed, load_own};
 
+/// A word that only the owner of the enclosing buffer writes.
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
 
@@ -37,7 +38,7 @@ impl Counter {
     }
 }
 
-/// The last total that the collector saw. Only the collector writes it.
+/// A word that only the collector writes, mostly the last total that it saw in a [`Counter`].
 #[derive(Default)]
 pub(crate) struct Cursor(AtomicU64);
 

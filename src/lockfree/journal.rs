@@ -1,4 +1,4 @@
-//! The latest few values from one writer, for any number of readers. Nobody waits.
+//! A journal keeps the latest few values from one writer, for any number of readers. Nobody waits.
 
 use super::{READ_ATTEMPTS, sequence::Sequence};
 use crate::lockfree::sync::{AtomicU64, Relaxed};
@@ -8,8 +8,9 @@ use std::marker::PhantomData;
 /// A ring of values, numbered from 1. `T` must be made of 64-bit words.
 pub struct Journal<T> {
     sequence: Sequence,
+    /// How many values there is room for, which is one more than readers can rely on.
     slots: u64,
-    /// Relaxed throughout: `sequence` orders these.
+    /// The slots, one after another. Accesses are Relaxed, because `sequence` orders them.
     words: Box<[AtomicU64]>,
     values: PhantomData<T>,
 }
@@ -63,7 +64,6 @@ impl<T: Pod> Journal<T> {
 
     /// The values above number `known` that are still whole, with their numbers, and the number
     /// of the newest.
-    #[cfg(any(feature = "timeline", gc_tracer_models))]
     pub fn after(&self, known: u64) -> (Vec<(u64, T)>, u64) {
         let newest = self.sequence.newest();
         let first = known.max(newest.saturating_sub(self.slots - 1)) + 1;

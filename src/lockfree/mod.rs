@@ -1,8 +1,8 @@
-//! Every ordering stronger than `Relaxed`, and the pointers that need them.
+//! The lock-free primitives. Every ordering stronger than `Relaxed` is in this folder.
 //!
-//! Each ordering's comment names its partner and the race that it stops; `docs/memory-model.md`
-//! names the model that fails without it. Step numbers are not expected to wrap: at one step a
-//! nanosecond that takes 584 years.
+//! The comment on each ordering names its partner and the race that the pair stops, and
+//! `docs/memory-model.md` names the loom model that fails without it. Sequence numbers are not
+//! expected to wrap: at one a nanosecond, that takes 584 years.
 
 #[cfg(any(feature = "profile", gc_tracer_models))]
 mod address_map;
@@ -43,5 +43,5 @@ pub use {
     turn::{Turn, Turns},
 };
 
-/// How often a reader tries before it leaves a fast writer for later.
+/// How many races a reader may lose to a fast writer, before it gives up until its next call.
 const READ_ATTEMPTS: usize = if cfg!(gc_tracer_models) { 2 } else { 4 };

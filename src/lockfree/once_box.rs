@@ -26,7 +26,7 @@ unsafe impl GlobalAlloc for Global {
     }
 }
 
-/// `T: Send + Sync`, because any thread may fill, read or drop it.
+/// The value must be `Send` and `Sync`, because any thread may fill, read or drop it.
 pub(crate) struct OnceBox<T: Send + Sync, M: Memory> {
     /// Null, or a block from `M` with a value that lives until the box is dropped.
     value: AtomicPtr<T>,

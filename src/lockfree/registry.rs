@@ -1,7 +1,42 @@
-//! Per-thread buffers that threads claim and release without a lock.
+//! Hands out per-thread buffers, and lets the collector find them, without a lock.
 //!
-//! A buffer is never freed before its registry, and its next owner continues its totals, so a
-//! thread's exit needs no flush. Two bitmaps per chunk let a drain skip the idle buffers.
+//! A thread *claims* a buffer, is then its only writer, and *releases* it when it is done. A buffer
+//! is never freed before its registry, and its next owner continues its running totals. So a thread
+//! that exits has nothing to flush: the collector reads the buffer one more time.
+//!
+//! Buffers sit in the slots of *chunks*, which form a list that only grows. Each chunk has two
+//! bitmaps, so that the collector's *drain* can skip idle buffers. Here a chunk has 4 slots (it
+//! really has 64):
+//!
+//! ```text
+//! first --> slot       0      1        2       3        next --> (another chunk)
+//!           buffer     yes    yes      yes     none
+//!           owned      1      0        0       0
+//!           released   0      1        0       0
+//!                      in     to be    idle    never
+//!                      use    drained          used
+//! ```
+//!
+//! A drain visits the slots that have either bit, and clears the `released` bits.
+//!
+//! # A race
+//!
+//! A thread releases slot 1 while a drain is reading the bitmaps. The thread sets `released` before
+//! it clears `owned`, and the drain reads them in the opposite order:
+//!
+//! ```text
+//! collector                               thread
+//!                                         counts its last bytes
+//!                                         sets released[1]
+//!                                         clears owned[1]
+//! loads owned: slot 1 is clear
+//! takes released: slot 1 is set
+//! visits slot 1, and finds those bytes
+//! ```
+//!
+//! Had the drain loaded `owned` any earlier, it would have found the bit set there. With either
+//! order reversed, it could find the slot in neither bitmap, and miss bytes that were counted before
+//! the pause began.
 
 use super::Cursor;
 use super::once_box::{Global, Memory, OnceBox};
@@ -10,7 +45,7 @@ use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::{iter, mem};
 
-/// Smaller under loom, where each slot is state to explore.
+/// A chunk is smaller under loom, which must explore the state of each slot.
 const CHUNK_SLOTS: usize = if cfg!(gc_tracer_loom) { 2 } else { 64 };
 
 #[repr(C)]
@@ -39,7 +74,7 @@ impl<T: Send + Sync, M: Memory> Chunk<T, M> {
     /// Takes the lowest free slot. It retries only because another thread got one.
     fn take_slot(&self) -> Option<usize> {
         loop {
-            // Relaxed: a guess, which the update below checks.
+            // This can be Relaxed, because it is only a guess that the update below checks.
             let slot = self.owned.load(Relaxed).trailing_ones() as usize;
             if slot >= CHUNK_SLOTS {
                 return None;
@@ -57,7 +92,7 @@ impl<T: Send + Sync, M: Memory> Chunk<T, M> {
         // Pairs with the clearing in `Claim::drop`: a slot that is no longer owned shows as
         // released, so it cannot slip between the two bitmaps.
         let owned = self.owned.load(Acquire);
-        // Relaxed: this only saves the locked instruction.
+        // This can be Relaxed, because it only saves the swap when nothing was released.
         if self.released.load(Relaxed) == 0 {
             return owned;
         }
@@ -69,7 +104,7 @@ impl<T: Send + Sync, M: Memory> Chunk<T, M> {
 
 pub(crate) struct Registry<T: Send + Sync, M: Memory = Global> {
     first: OnceBox<Chunk<T, M>, M>,
-    /// Null, or one of our chunks that lately had a free slot, which saves a claim the search.
+    /// Null, or one of our chunks that lately had a free slot. A claim tries that one first.
     hint: AtomicPtr<Chunk<T, M>>,
 }
 
@@ -175,6 +210,7 @@ pub(crate) struct Claim<T: Send + Sync, M: Memory = Global> {
     buffer: NonNull<T>,
     registry: NonNull<Registry<T, M>>,
     chunk: NonNull<Chunk<T, M>>,
+    /// The slot's bit in its chunk's bitmaps.
     bit: u64,
 }
 

@@ -30,7 +30,7 @@ impl Display for NameValueLine<'_> {
         write_prefix(f, self.0)?;
         write!(f, "{}={}", Key::Pause, Millis::<3>(self.0.pause))?;
         let mut line = Pairs { f, unknown: ArrayVec::new() };
-        // Early, so that a reader knows even a cut line for ours.
+        // The format comes early, so that a reader knows even a cut line for ours.
         line.pair(Key::Format, keys::VERSION)?;
         line.v8_keys(self.0)?;
         line.phases(self.0)?;
@@ -135,7 +135,7 @@ impl Pairs<'_, '_> {
                 _ => write!(self.f, "-{key}")?,
             }
         }
-        // Last, and with a fixed number of decimals, so that a reader can tell a cut line.
+        // This comes last, and has a fixed number of decimals, so that a reader can tell a cut line.
         self.time(Key::End, record.end)
     }
 

@@ -25,11 +25,11 @@ use crate::estimate::Estimates;
 use crate::values::{Kind, Rate};
 use std::time::Duration;
 
-/// In bytes/ms, until a speed has been measured.
+/// The speed that is assumed until one has been measured, in bytes/ms.
 const ASSUMED_SPEED: f64 = 100.0 * 1024.0;
 /// How much of a time budget a step plans to use.
 const BUDGET_SHARE: f64 = 0.9;
-/// Enough to make progress and measure it, and no more than any budget is meant for.
+/// The least and the most bytes of a step. The least is enough to make progress and measure it.
 const STEP_BYTES: (u64, u64) = (64, 1 << 30);
 /// Allocation is low if collecting it would leave the mutators this share of the time.
 const IDLE_UTILIZATION: f64 = 0.993;
@@ -89,7 +89,7 @@ pub fn is_allocation_rate_low(estimates: &Estimates) -> bool {
     estimates.current_allocation_rate().is_some_and(is_low)
 }
 
-/// In bytes/ms, and above 0.
+/// The speed to plan with, in bytes/ms. It is always above 0.
 fn safe_marking_speed(estimates: &Estimates) -> f64 {
     let speeds = estimates.marking_speed_forecast().zip(estimates.safe_marking_speed());
     speeds.map_or(BUDGET_SHARE * ASSUMED_SPEED, |(forecast, safe)| {

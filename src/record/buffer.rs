@@ -14,7 +14,8 @@ pub(crate) enum Role {
     Worker,
 }
 
-/// Takes what a drain finds, apart from allocated bytes.
+/// Takes what the collector finds when it *drains* a buffer, that is, reads all that is new in it.
+/// Allocated bytes are returned instead.
 pub(crate) trait Sink {
     /// While a pause is open, how many samples of allocation have been taken.
     fn samples_if_paused(&self) -> Option<u64>;

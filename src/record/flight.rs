@@ -9,11 +9,15 @@
 use super::{Shared, Ticks};
 use crate::lockfree::Journal;
 use crate::lockfree::sync::{Relaxed, unmodelled::AtomicU64};
-use crate::values::{NameWords, Nanos};
+use crate::values::{
+    Cause, Collection, Explanation, Kind, NameWords, Nanos, PhaseTable, Thread, ThreadWords,
+};
 use bytemuck::{Pod, Zeroable};
 
 /// How many of a buffer's successive owners keep their names.
 const NAMES: usize = 8;
+/// How many of the latest slow pauses keep their verdicts.
+const VERDICTS: usize = 128;
 
 /// An entry of [`Events`].
 pub(crate) trait Event: Pod {
@@ -37,7 +41,6 @@ impl<T: Event> Events<T> {
 
     /// The latest events, oldest first, and the count of all that were ever recorded.
     /// With `with_held`, also those that were the latest when a bank was held.
-    #[cfg(feature = "timeline")]
     pub(crate) fn latest(&self, flight: &Flight, with_held: bool) -> (Vec<T>, u64) {
         let banks = self.0.each_ref().map(|bank| bank.after(0));
         let recorded = banks[0].1 + banks[1].1;
@@ -56,7 +59,6 @@ impl<T: Event> Events<T> {
     }
 
     /// The events that are new since the last call with `seen`, which keeps a place in each bank.
-    #[cfg(feature = "timeline")]
     pub(crate) fn unseen(&self, seen: &mut [u64; 2]) -> impl Iterator<Item = T> {
         self.0.iter().zip(seen).flat_map(|(bank, seen)| {
             let events;
@@ -153,6 +155,56 @@ impl Event for PauseEvent {
     }
 }
 
+/// The verdict on a collection whose pause was slow.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct VerdictEvent {
+    /// The collection's pauses lie between these times.
+    span: [Nanos; 2],
+    pause: Nanos,
+    usual_pause: Nanos,
+    evidence: [f64; 2],
+    thread: ThreadWords,
+    /// The place of the cause among those of slow pauses, and that of the kind.
+    cause: u16,
+    kind: u16,
+    has_thread: u16,
+    /// The phase's slot, or one past every slot if there is none.
+    slot: u16,
+}
+
+impl VerdictEvent {
+    fn new(record: &Collection) -> Self {
+        let found = record.explanation();
+        let slot = record.phases.iter().position(|(name, _)| Some(name) == found.phase);
+        Self {
+            span: [record.start, record.last_pause_end].map(Nanos::from),
+            pause: found.pause,
+            usual_pause: found.usual_pause,
+            evidence: found.evidence,
+            thread: found.thread.map_or(Zeroable::zeroed(), |thread| thread.0),
+            cause: found.cause as u16,
+            kind: found.kind as u16,
+            has_thread: found.thread.is_some().into(),
+            slot: slot.map_or(u16::MAX, |slot| slot as u16),
+        }
+    }
+
+    /// The verdict, if it is about this pause.
+    pub(crate) fn of(&self, pause: &PauseEvent, phases: &PhaseTable) -> Option<Explanation> {
+        let is_within = self.span[0] <= pause.start && pause.start + pause.length <= self.span[1];
+        (is_within && pause.length == self.pause).then(|| Explanation {
+            cause: Cause::OF_SLOW_PAUSES[usize::from(self.cause)],
+            thread: (self.has_thread != 0).then_some(Thread(self.thread)),
+            phase: phases.slots.get(usize::from(self.slot)).map(|&(name, _)| name),
+            kind: Kind::ALL[usize::from(self.kind)],
+            pause: self.pause,
+            usual_pause: self.usual_pause,
+            evidence: self.evidence,
+        })
+    }
+}
+
 /// A tracer's part of the flight recorder.
 ///
 /// Its atomics are Relaxed and have no partners. They only choose a bank or shift a time, and the
@@ -160,6 +212,7 @@ impl Event for PauseEvent {
 pub(crate) struct Flight {
     pub events_per_track: usize,
     pub pauses: Events<PauseEvent>,
+    pub verdicts: Journal<VerdictEvent>,
     /// How often the collector has switched banks. Its lowest bit is the bank being written.
     switches: AtomicU64,
     /// The value of `switches` that the monitor has dealt with. While it lags, a bank is held.
@@ -178,6 +231,7 @@ impl Flight {
         Self {
             events_per_track,
             pauses: Events::new(events_per_track),
+            verdicts: Journal::new(VERDICTS.min(events_per_track)),
             switches: AtomicU64::new(0),
             released: AtomicU64::new(0),
             slow_pause_nanos: AtomicU64::new(u64::MAX),
@@ -194,7 +248,7 @@ impl Flight {
     }
 
     /// Converts a reading of the clock to the time in which pauses are given.
-    fn tracer_time(&self, shared: &Shared, reading: Ticks) -> Nanos {
+    pub(crate) fn tracer_time(&self, shared: &Shared, reading: Ticks) -> Nanos {
         let (drained_at, offset) = (self.drained_at.load(Relaxed), self.clock_offset.load(Relaxed));
         let convert = |reading| wrapping_age(shared, reading).wrapping_add(offset);
         let is_before_drain = |time: u64| time.wrapping_sub(drained_at).cast_signed() < 0;
@@ -203,6 +257,13 @@ impl Flight {
         // clock has gone back, and the tracer's time stands still until the next drain.
         let went_back = is_before_drain(time) && is_before_drain(convert(shared.timebase.now()));
         Nanos(if went_back { drained_at } else { time })
+    }
+
+    /// Only the collector may call this.
+    pub(crate) fn add_verdict(&self, record: &Collection) {
+        if record.explanation().cause != Cause::Usual {
+            self.verdicts.push(&VerdictEvent::new(record));
+        }
     }
 
     /// Holds the bank that has a pause's events, if the pause was slow and no bank is held yet.

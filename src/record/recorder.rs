@@ -48,7 +48,7 @@ use std::time::Duration;
 /// });
 /// ```
 pub struct Recorder {
-    /// Declared before `shared`, so that it is dropped first.
+    /// This is declared before `shared`, which it points into, so that it is dropped first.
     buffer: Claim<CachePadded<Buffer>>,
     /// It is closed if there is a timeline, and gives notice of steps while a timer or lap runs.
     shortcut: Shortcut<PhaseBook>,

@@ -5,7 +5,7 @@ use super::pause_board::PauseState;
 use super::{Recorder, Shared};
 use crate::lockfree::StepSums;
 use crate::lockfree::sync::Arc;
-use crate::values::{Allocated, Nanos, PhaseSteps, Tally, Thread};
+use crate::values::{Allocated, Name, Nanos, PhaseSteps, Tally, Thread, TracerId};
 use std::fmt;
 use std::time::Duration;
 
@@ -44,6 +44,10 @@ pub struct RecorderTotals {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct OpenPause {
+    /// The tracer that it belongs to.
+    pub tracer_id: TracerId,
+    /// That tracer's name, if it has one.
+    pub heap_name: Option<Name>,
     /// How many pauses came before it.
     pub number: u64,
     /// How long it has lasted so far.
@@ -68,7 +72,8 @@ impl Recorders {
     /// The bytes that all recorders have ever counted, drained or not, wrapping at 2^64 in each
     /// space. It has every count that happens-before it. **Wait-free.**
     pub fn allocated(&self) -> Allocated {
-        self.0.running_allocation()
+        let totals = self.0.all_buffers().map(|(_, buffer)| buffer.running_allocation());
+        totals.fold(Allocated::default(), Allocated::wrapping_add)
     }
 
     /// Each live recorder's own totals, mutators first. One that is being made or renamed at this
@@ -92,6 +97,8 @@ impl Recorders {
                 })
             });
         let open = OpenPause {
+            tracer_id: shared.id,
+            heap_name: shared.name,
             number: pause.number,
             length: length.into(),
             not_stopped: not_stopped.collect(),
@@ -138,7 +145,9 @@ impl fmt::Debug for Recorders {
 impl fmt::Display for OpenPause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MOST_SHOWN: usize = 16;
-        write!(f, "A pause has been open for {:.1} ms", self.length.as_secs_f64() * 1e3)?;
+        f.write_str("A pause")?;
+        self.heap_name.iter().try_for_each(|name| write!(f, " of the heap {name:?}"))?;
+        write!(f, " has been open for {:.1} ms", self.length.as_secs_f64() * 1e3)?;
         for (place, thread) in self.not_stopped.iter().take(MOST_SHOWN).enumerate() {
             write!(f, ", {}{thread}", if place == 0 { "and is waiting for " } else { "" })?;
         }

@@ -54,17 +54,6 @@ impl Shared {
         [Role::Mutator, Role::Worker].into_iter().flat_map(of_role)
     }
 
-    /// The wrapping sum of all that was ever allocated. Any thread may call this.
-    pub(crate) fn running_allocation(&self) -> Allocated {
-        let totals = self.all_buffers().map(|(_, buffer)| buffer.running_allocation());
-        totals.fold(Allocated::default(), Allocated::wrapping_add)
-    }
-
-    #[cfg(feature = "timeline")]
-    pub(crate) fn tracks(&self) -> impl Iterator<Item = (Role, &super::flight::Track)> {
-        self.all_buffers().filter_map(|(role, buffer)| Some((role, buffer.track()?)))
-    }
-
     /// See [`Registry::revisit`].
     #[inline]
     pub(super) fn revisit<'a>(&'a self, mut keep: impl FnMut(&'a Buffer) -> bool) {

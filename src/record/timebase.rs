@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 pub(crate) struct Ticks(pub(super) u64);
 
 impl Ticks {
-    /// Later than every reading.
+    /// This is later than every reading.
     pub(super) const NEVER: Self = Self(u64::MAX);
 }
 

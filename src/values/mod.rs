@@ -22,5 +22,5 @@ pub use steps::Steps;
 pub(crate) use steps::Tally;
 pub(crate) use thread::{LastToStop, Roles, ThreadWords, Who};
 pub use thread::{Thread, Workers};
-pub(crate) use units::Nanos;
 pub use units::{Allocated, Rate, Space};
+pub(crate) use units::{Nanos, PAUSE_BUCKETS};

@@ -8,7 +8,7 @@ use std::fmt;
 
 /// The slot of the built-in marking phase in every per-phase table.
 pub(crate) const MARKING: usize = 0;
-/// Marking, then the host's phases.
+/// A *slot* is a phase's place in a tracer's tables. Marking has the first, and the host's follow.
 pub(crate) const PHASE_SLOTS: usize = Phase::LIMIT + 1;
 
 /// A kind of collector work, declared with [`TracerBuilder::phase`](crate::TracerBuilder::phase).
@@ -78,7 +78,7 @@ impl PhaseTable {
         phase
     }
 
-    /// Fills an empty `steps` with tallies that are by slot. In place, since it is large.
+    /// Fills an empty `steps` with tallies that are by slot. It works in place, since `steps` is large.
     pub(crate) fn label_into(&self, steps: &mut PhaseSteps, tallies: impl Iterator<Item = Tally>) {
         steps.ids = self.ids;
         steps.slots.extend(self.slots.iter().map(|&(name, _)| name).zip(tallies));

@@ -165,3 +165,14 @@ impl fmt::Display for Rate {
         write!(f, "{mebibytes:.*} MiB/s", f.precision().unwrap_or(1))
     }
 }
+
+/// The upper bounds of the exported pause histogram: 1, 2.5 and 5 times each power of ten from
+/// 10 µs, up to 10 s. They are fixed, so that the histograms of a fleet add up.
+pub(crate) const PAUSE_BUCKETS: [Nanos; 19] = {
+    let (mut bounds, mut index) = ([Nanos::ZERO; 19], 0);
+    while index < bounds.len() {
+        bounds[index] = Nanos([10_000, 25_000, 50_000][index % 3] * 10_u64.pow(index as u32 / 3));
+        index += 1;
+    }
+    bounds
+};

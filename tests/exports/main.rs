@@ -3,9 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(target_os = "linux")]
+mod culprits;
 #[path = "../profile/decoded.rs"]
 mod decoded;
-#[cfg(target_os = "linux")]
 mod environment;
 #[cfg(target_os = "linux")]
 mod guest;

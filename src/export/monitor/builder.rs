@@ -3,13 +3,14 @@
 use super::errors::{self, Errors};
 use super::heaps::WatchedHeaps;
 use super::host::{self, ForkSafeMutex};
+use super::hung_pauses::HangReporter;
+use super::inbox::Inbox;
 use super::log_file::LogFile;
 use super::looks::{Job, Looks};
 use super::records::{BACKLOG, Delivery};
 use super::{Monitor, Status, Threads};
-use crate::Collection;
-use crate::collect::Inbox;
 use crate::lockfree::sync::Arc;
+use crate::{Collection, OpenPause};
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
@@ -30,6 +31,7 @@ pub struct MonitorBuilder {
     on_collection: Vec<Callback<Collection>>,
     on_error: Callback<io::Error>,
     log_files: Vec<PathBuf>,
+    pub(super) on_hung_pause: Option<(Duration, Callback<OpenPause>)>,
     #[cfg(feature = "prometheus")]
     pub(super) metrics: super::metrics::MetricsSettings,
     #[cfg(feature = "timeline")]
@@ -46,6 +48,7 @@ impl MonitorBuilder {
             on_collection: Vec::new(),
             on_error: Box::new(errors::print),
             log_files: Vec::new(),
+            on_hung_pause: None,
             #[cfg(feature = "prometheus")]
             metrics: Default::default(),
             #[cfg(feature = "timeline")]
@@ -110,13 +113,24 @@ impl MonitorBuilder {
         let inbox = wants_records.then(|| Arc::new(Inbox::new(BACKLOG)));
         let heaps = Arc::new(ForkSafeMutex::new(WatchedHeaps::new(inbox.clone())));
 
+        let errors = Arc::new(Errors::new(self.on_error));
+
         // The files come first, so that a slow callback does not make them stale.
         let mut jobs: Vec<Box<dyn Job>> = Vec::new();
         #[cfg(feature = "prometheus")]
         let metrics = self.metrics.start(&heaps, &mut jobs)?;
         #[cfg(feature = "timeline")]
         if let Some(settings) = self.slow_pauses {
-            jobs.push(Box::new(settings.start(&heaps)?));
+            let hangs_to = self.on_hung_pause.is_none().then(|| Arc::clone(&errors));
+            jobs.push(Box::new(settings.start(&heaps, hangs_to)?));
+        }
+        if let Some((threshold, report)) = self.on_hung_pause {
+            heaps.with(|heaps| heaps.hung_pauses.threshold = Some(threshold));
+            jobs.push(Box::new(HangReporter {
+                heaps: Arc::clone(&heaps),
+                report,
+                errors: Arc::clone(&errors),
+            }));
         }
         #[cfg(feature = "profile")]
         {
@@ -128,7 +142,6 @@ impl MonitorBuilder {
         }
         jobs.extend(self.on_period.into_iter().map(|export| Box::new(export) as Box<dyn Job>));
 
-        let errors = Arc::new(Errors::new(self.on_error));
         let interval = self.period.min(LONGEST_BETWEEN_LOOKS);
         let delivery = inbox.clone().map(|inbox| {
             let (callbacks, errors) = (self.on_collection, Arc::clone(&errors));

@@ -1,7 +1,7 @@
 //! The table of metrics. `docs/production.md` lists them for users.
 
 use super::{HeapStatus, Status};
-use crate::{Activity, Rate, Steps};
+use crate::{Activity, Cause, Rate, Steps};
 use Source::{Labelled, PauseHistogram, PerHeap, PerPhase, Single};
 
 /// One metric, with all of its series. By Prometheus's convention, a counter ends in `_total`.
@@ -64,6 +64,15 @@ pub(super) const FAMILIES: &[Family] = &[
     ),
     family("gc_pause_seconds", "Stop-the-world pauses.", PauseHistogram),
     family(
+        "gc_slow_pauses_total",
+        "Collections whose pause was slow for its kind.",
+        Labelled("cause", |status| {
+            counts(
+                Cause::OF_SLOW_PAUSES.iter().map(|&cause| (cause, status.sums.slow_pauses(cause))),
+            )
+        }),
+    ),
+    family(
         "gc_safepoint_wait_seconds_total",
         "Time in pauses before the world was stopped.",
         Single(|status| Some(status.sums.time_to_safepoint.as_secs_f64())),
@@ -107,7 +116,7 @@ pub(super) const FAMILIES: &[Family] = &[
     family(
         "gc_heap_paused_seconds_total",
         "Time that one heap was paused.",
-        PerHeap(|heap| Some(heap.snapshot.lifetime().paused.0 as f64 / 1e9)),
+        PerHeap(|heap| Some(heap.snapshot.totals().paused.as_nanos() as f64 / 1e9)),
     ),
     family(
         "gc_heap_in_pause",
@@ -117,12 +126,12 @@ pub(super) const FAMILIES: &[Family] = &[
     family(
         "gc_heap_object_bytes",
         "Bytes in objects after the last collection.",
-        PerHeap(|heap| Some(heap.snapshot.lifetime().heap_size().object_bytes? as f64)),
+        PerHeap(|heap| Some(heap.snapshot.totals().heap_size.object_bytes? as f64)),
     ),
     family(
         "gc_heap_committed_bytes",
         "Bytes committed after the last collection.",
-        PerHeap(|heap| Some(heap.snapshot.lifetime().heap_size().committed_bytes? as f64)),
+        PerHeap(|heap| Some(heap.snapshot.totals().heap_size.committed_bytes? as f64)),
     ),
     family(
         "gc_heap_allocation_bytes_per_second",

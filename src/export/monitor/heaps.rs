@@ -3,17 +3,17 @@
 //! It reads the threads' counters without draining them, so it never disturbs the collector.
 
 use super::host::ForkSafeMutex;
+use super::hung_pauses::{HangWatch, HungPauses};
+use super::inbox::Inbox;
 use super::memory::{self, Cgroup};
 #[cfg(feature = "timeline")]
 use super::slow_pauses::{PauseWatch, SlowPauses};
 use super::{HeapStatus, Status, Sums};
-use crate::allocator::{self, RateMeter};
-use crate::collect::Inbox;
-use crate::estimate::SampledRate;
+use crate::allocator::{self, RateMeter, SampledRate};
 use crate::lockfree::sync::Arc;
 use crate::record::Ticks;
 use crate::values::{Allocated, Nanos, Rate, TracerId};
-use crate::{Activity, Reader, Tracer};
+use crate::{Activity, Reader, Recorders, Tracer};
 use std::collections::BTreeMap;
 use std::mem;
 
@@ -33,6 +33,8 @@ struct MutatorRate {
 
 struct WatchedHeap {
     reader: Reader,
+    recorders: Recorders,
+    hang_watch: HangWatch,
     /// The sum of the threads' wrapping counters when they were last read.
     counters: Allocated,
     /// All that those counters have gained, which does not wrap.
@@ -49,13 +51,15 @@ struct WatchedHeap {
 
 impl WatchedHeap {
     fn status(&mut self) -> HeapStatus {
+        // This comes first, so that the snapshot of a heap that is gone is its last.
+        let activity = self.reader.activity();
         self.remember_estimates();
         let snapshot = self.reader.read().clone();
-        let counters = snapshot.shared().running_allocation();
+        let counters = self.recorders.allocated();
         self.allocated.merge(counters.wrapping_sub(mem::replace(&mut self.counters, counters)));
         HeapStatus {
             snapshot,
-            activity: self.reader.activity(),
+            activity,
             allocated: self.allocated,
             allocation_rate: self.allocation_rate,
             marking_speed: self.marking_speed,
@@ -72,13 +76,12 @@ impl WatchedHeap {
     /// A pause joins the heap's totals only when it ends, so one that is open would pass for time
     /// in which nothing was allocated. The sample is then left to a later look.
     fn sample_rate(&mut self) {
-        let snapshot = self.reader.read();
-        let (shared, paused) = (snapshot.shared(), snapshot.lifetime().paused);
-        let (now, counters) = (shared.timebase.now(), shared.running_allocation());
+        let (timebase, paused) =
+            (&self.recorders.0.timebase, Nanos::from(self.reader.read().totals().paused));
+        let (now, counters) = (timebase.now(), self.recorders.allocated());
         let is_paused = self.reader.activity() == Activity::Paused;
-        let snapshot = self.reader.read();
         // If the total has moved, a pause may have been open when the clock was read.
-        if is_paused || snapshot.lifetime().paused != paused {
+        if is_paused || Nanos::from(self.reader.read().totals().paused) != paused {
             return;
         }
         let rate = self.mutator_rate.get_or_insert_with(|| MutatorRate {
@@ -88,7 +91,7 @@ impl WatchedHeap {
             paused_at_first: paused,
         });
         let previous = mem::replace(&mut rate.sampled_at, now);
-        rate.elapsed += snapshot.shared().timebase.between(previous, now).unwrap_or_default();
+        rate.elapsed += timebase.between(previous, now).unwrap_or_default();
         let mutator_time = rate.elapsed - (paused - rate.paused_at_first);
         self.allocation_rate = rate.meter.sample(counters, mutator_time).or(self.allocation_rate);
     }
@@ -115,6 +118,7 @@ pub(super) struct WatchedHeaps {
     allocator_meter: RateMeter,
     allocator_rate: Option<Rate>,
     cgroup: Option<Cgroup>,
+    pub hung_pauses: HungPauses,
     #[cfg(feature = "profile")]
     pub profilers: super::profiles::Profilers,
     #[cfg(feature = "timeline")]
@@ -130,6 +134,7 @@ impl WatchedHeaps {
             inbox,
             allocator_meter: RateMeter::new(),
             allocator_rate: None,
+            hung_pauses: HungPauses::default(),
             cgroup: Cgroup::of_this_process(),
             #[cfg(feature = "profile")]
             profilers: Default::default(),
@@ -149,10 +154,12 @@ impl WatchedHeaps {
             self.slow_pauses.limit_backlog();
         }
         if let Some(inbox) = &self.inbox {
-            tracer.subscribers().add_inbox(inbox);
+            tracer.add_listener(inbox.clone());
         }
         let mut heap = WatchedHeap {
             reader: tracer.reader(),
+            recorders: tracer.recorders(),
+            hang_watch: HangWatch::default(),
             counters: Allocated::default(),
             allocated: Allocated::default(),
             mutator_rate: None,
@@ -166,12 +173,24 @@ impl WatchedHeaps {
         self.live.insert(tracer.id(), heap);
     }
 
-    /// Brings the rates up to date, notes slow pauses, and lets go of dropped heaps.
+    /// Brings the rates up to date, notes slow and hung pauses, and lets go of dropped heaps.
     pub(super) fn look(&mut self) {
         self.allocator_rate = self.allocator_meter.sample();
         for heap in self.live.values_mut() {
             heap.sample_rate();
             heap.remember_estimates();
+            if heap.reader.activity() != Activity::Paused {
+                continue;
+            }
+            if let Some(threshold) = self.hung_pauses.threshold {
+                self.hung_pauses
+                    .unreported
+                    .extend(heap.hang_watch.look(&heap.recorders, threshold));
+            }
+            #[cfg(feature = "timeline")]
+            if let Some(watch) = &mut heap.pause_watch {
+                self.slow_pauses.check_open_pause(watch, &heap.recorders);
+            }
         }
         self.check_heaps();
     }
@@ -180,7 +199,7 @@ impl WatchedHeaps {
     fn check_heaps(&mut self) {
         self.live.retain(|_, heap| {
             // Read first, so that the check below sees every pause of a heap that we let go.
-            let is_dropped = heap.reader.read().is_final();
+            let is_dropped = heap.reader.activity() == Activity::Dropped;
             #[cfg(feature = "timeline")]
             if let Some(watch) = &mut heap.pause_watch {
                 self.slow_pauses.check(watch);
@@ -198,7 +217,7 @@ impl WatchedHeaps {
         for heap in self.live.values_mut() {
             let status = heap.status();
             sums.add(&status);
-            heaps.extend((!status.snapshot.is_final()).then_some(status));
+            heaps.extend((status.activity != Activity::Dropped).then_some(status));
         }
         sums.lost_records = self.inbox.as_ref().map_or(0, |inbox| inbox.lost());
         let allocator = Some(allocator::usage()).filter(|usage| usage.allocated_bytes > 0);

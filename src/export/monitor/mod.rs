@@ -24,6 +24,8 @@ mod families;
 mod files;
 mod heaps;
 mod host;
+mod hung_pauses;
+mod inbox;
 mod log_file;
 mod looks;
 mod memory;
@@ -42,10 +44,10 @@ pub use metrics::Metrics;
 pub use status::{HeapStatus, Status, Sums};
 
 use crate::Tracer;
-use crate::collect::Inbox;
 use crate::lockfree::sync::Arc;
 use heaps::SharedHeaps;
 use host::Worker;
+use inbox::Inbox;
 use std::thread::{self, ThreadId};
 use std::{fmt, io};
 

@@ -5,9 +5,9 @@
 use super::builder::Callback;
 use super::errors::Errors;
 use super::host::StopRequest;
+use super::inbox::Inbox;
 use super::log_file::LogFile;
 use crate::Collection;
-use crate::collect::Inbox;
 use crate::lockfree::sync::Arc;
 use std::io;
 use std::time::{Duration, Instant};

@@ -3,13 +3,14 @@
 //! The pause itself has the recorder hold its events. A look finds the pause, under the heaps'
 //! lock. The saver then writes the file outside that lock, and releases the events.
 
-use super::errors::cannot_write;
+use super::errors::{Errors, cannot_write};
 use super::heaps::SharedHeaps;
+use super::hung_pauses::HangWatch;
 use super::looks::Job;
 use super::{MonitorBuilder, files};
 use crate::lockfree::sync::Arc;
 use crate::values::Nanos;
-use crate::{Timeline, Tracer};
+use crate::{OpenPause, Recorders, Timeline, Tracer, TracerId};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io, mem};
@@ -24,6 +25,8 @@ impl MonitorBuilder {
     /// other is.
     ///
     /// The file has the steps that led up to the end of the pause, however many came after it.
+    /// A pause that [hangs](Self::on_hung_pause) is saved while it is still open, with a cooldown
+    /// of its own, and that file is replaced if the pause ends.
     pub fn save_slow_pauses(
         mut self,
         folder: impl Into<PathBuf>,
@@ -44,10 +47,22 @@ pub(super) struct SlowPauseSettings {
 
 impl SlowPauseSettings {
     /// Checks that the folder takes files, and has `heaps` look for slow pauses.
-    pub(super) fn start(self, heaps: &SharedHeaps) -> io::Result<impl Job + use<>> {
+    pub(super) fn start(
+        self,
+        heaps: &SharedHeaps,
+        hangs_to: Option<Arc<Errors>>,
+    ) -> io::Result<impl Job + use<>> {
         let folder = files::writable_folder(&self.folder)?;
         heaps.with(|heaps| heaps.slow_pauses.threshold = Some(self.threshold.into()));
-        Ok(Saver { heaps: Arc::clone(heaps), folder, cooldown: self.cooldown, last_saved: None })
+        Ok(Saver {
+            heaps: Arc::clone(heaps),
+            folder,
+            cooldown: self.cooldown,
+            last_saved: None,
+            last_hang: None,
+            hung: None,
+            hangs_to,
+        })
     }
 }
 
@@ -55,6 +70,7 @@ impl SlowPauseSettings {
 pub(super) struct PauseWatch {
     timeline: Timeline,
     seen: [u64; 2],
+    hang_watch: HangWatch,
     /// The recorder's count of bank switches at the last check.
     switches: u64,
 }
@@ -62,6 +78,8 @@ pub(super) struct PauseWatch {
 /// A timeline with a slow pause in it. Dropping this releases the events held for the pause.
 struct UnsavedPause {
     timeline: Timeline,
+    /// The pause, if it has not ended.
+    open: Option<OpenPause>,
     switches: u64,
 }
 
@@ -83,7 +101,7 @@ impl SlowPauses {
     pub(super) fn watch(&self, tracer: &Tracer) -> Option<PauseWatch> {
         let (threshold, timeline) = (self.threshold?, tracer.timeline()?);
         timeline.flight().hold_pauses_over(threshold);
-        Some(PauseWatch { timeline, seen: [0; 2], switches: 0 })
+        Some(PauseWatch { timeline, seen: [0; 2], hang_watch: HangWatch::default(), switches: 0 })
     }
 
     pub(super) fn check(&mut self, watch: &mut PauseWatch) {
@@ -93,9 +111,22 @@ impl SlowPauses {
         let has_switched = mem::replace(&mut watch.switches, switches) != switches;
         let longest = flight.pauses.unseen(&mut watch.seen).map(|pause| pause.length).max();
         if longest > self.threshold {
-            self.unsaved.push(UnsavedPause { timeline: watch.timeline.clone(), switches });
+            self.unsaved.push(UnsavedPause {
+                timeline: watch.timeline.clone(),
+                open: None,
+                switches,
+            });
         } else if has_switched {
             flight.release(switches);
+        }
+    }
+
+    pub(super) fn check_open_pause(&mut self, watch: &mut PauseWatch, recorders: &Recorders) {
+        let open =
+            self.threshold.and_then(|threshold| watch.hang_watch.look(recorders, threshold.into()));
+        if open.is_some() {
+            // Nothing is held for a pause until it ends, so there is nothing to release.
+            self.unsaved.push(UnsavedPause { timeline: watch.timeline.clone(), open, switches: 0 });
         }
     }
 
@@ -110,15 +141,29 @@ struct Saver {
     cooldown: Duration,
     /// When a file was last saved. A failure does not start the cooldown.
     last_saved: Option<Instant>,
+    /// The same, for a pause that was still open.
+    last_hang: Option<Instant>,
+    /// The last file, if it was saved while its heap's pause was open.
+    hung: Option<(TracerId, PathBuf)>,
+    /// Where to report a hung pause, unless the host has a callback for that.
+    hangs_to: Option<Arc<Errors>>,
 }
 
 impl Saver {
-    fn save(&self, timeline: &Timeline) -> io::Result<()> {
-        // Something that tidies old files may have removed the folder since the start.
-        fs::create_dir_all(&self.folder).map_err(|error| cannot_write(&self.folder, &error))?;
+    /// The file that a pause goes to, or `None` during the cooldown.
+    fn path_for(&mut self, pause: &UnsavedPause) -> Option<PathBuf> {
+        let id = pause.timeline.tracer_id();
+        if let Some((_, path)) = self.hung.take_if(|(heap, _)| *heap == id && pause.open.is_none())
+        {
+            return Some(path);
+        }
+        // A hang may be the last thing that the process does, so earlier slow pauses do not hide it.
+        let is_first_hang = pause.open.is_some()
+            && self.last_hang.is_none_or(|hang| hang.elapsed() >= self.cooldown);
+        let is_due =
+            is_first_hang || self.last_saved.is_none_or(|saved| saved.elapsed() >= self.cooldown);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let name = format!("gc-{now}-{}-{}.json", std::process::id(), timeline.tracer_id());
-        files::replace(&self.folder.join(name), |file| timeline.write_with_held_events(file))
+        is_due.then(|| self.folder.join(format!("gc-{now}-{}-{id}.json", std::process::id())))
     }
 }
 
@@ -126,9 +171,17 @@ impl Job for Saver {
     fn after_look(&mut self) -> io::Result<()> {
         let unsaved = self.heaps.with(|heaps| mem::take(&mut heaps.slow_pauses.unsaved));
         for pause in unsaved.into_iter().flatten() {
-            if self.last_saved.is_none_or(|saved| saved.elapsed() >= self.cooldown) {
-                self.save(&pause.timeline)?;
-                self.last_saved = Some(Instant::now());
+            let Some(path) = self.path_for(&pause) else { continue };
+            if let (Some(open), Some(errors)) = (&pause.open, &self.hangs_to) {
+                errors.report(&io::Error::new(io::ErrorKind::TimedOut, open.to_string()));
+            }
+            // Something that tidies old files may have removed the folder since the start.
+            fs::create_dir_all(&self.folder).map_err(|error| cannot_write(&self.folder, &error))?;
+            files::replace(&path, |file| pause.timeline.write_with_held_events(file))?;
+            self.last_saved = Some(Instant::now());
+            if pause.open.is_some() {
+                (self.last_hang, self.hung) =
+                    (self.last_saved, Some((pause.timeline.tracer_id(), path)));
             }
         }
         Ok(())

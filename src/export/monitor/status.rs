@@ -1,7 +1,6 @@
 //! What a monitor knows.
 
-use crate::collect::{Lifetime, PAUSE_BUCKETS};
-use crate::values::{Allocated, Anomalies, Kind, Rate, Steps, Tally};
+use crate::values::{Allocated, Anomalies, Cause, PAUSE_BUCKETS, Rate, Steps};
 use crate::{Activity, Snapshot};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -73,43 +72,48 @@ pub struct Sums {
     /// The collections that a log file, the callbacks or the events missed, because they came
     /// too fast or could not be written.
     pub lost_records: u64,
-    phases: BTreeMap<&'static str, Tally>,
-    /// The pauses in each bucket alone, without those of the buckets below it.
+    phases: BTreeMap<&'static str, Steps>,
+    /// As [`Sums::pause_buckets`] gives them, by the place of their bound.
     pause_buckets: [u64; PAUSE_BUCKETS.len()],
+    slow_pauses: [u64; Cause::COUNT],
 }
 
 impl Sums {
     /// The steps of each phase, by name.
     pub fn phases(&self) -> impl Iterator<Item = (&'static str, Steps)> + '_ {
-        self.phases.iter().map(|(&name, &tally)| (name, tally.into()))
+        self.phases.iter().map(|(&name, &steps)| (name, steps))
     }
 
     /// Fixed bounds from 10 µs to 10 s, each with the number of pauses that did not exceed it.
     pub fn pause_buckets(&self) -> impl Iterator<Item = (Duration, u64)> + '_ {
-        PAUSE_BUCKETS.iter().zip(self.pause_buckets).scan(0, |so_far, (&bound, count)| {
-            *so_far += count;
-            Some((bound.into(), *so_far))
-        })
+        PAUSE_BUCKETS.into_iter().map(Duration::from).zip(self.pause_buckets)
+    }
+
+    /// How many collections had a slow pause with this cause. It is 0 for `Usual`.
+    pub fn slow_pauses(&self, cause: Cause) -> u64 {
+        self.slow_pauses.get(cause as usize).copied().unwrap_or(0)
     }
 
     pub(super) fn add(&mut self, heap: &HeapStatus) {
-        let lifetime: &Lifetime = heap.snapshot.lifetime();
+        let totals = heap.snapshot.totals();
         self.allocated.merge(heap.allocated);
-        self.young_collections += lifetime.collections[Kind::Young as usize];
-        self.full_collections += lifetime.collections[Kind::Full as usize];
-        self.pauses += lifetime.pauses;
-        self.paused += lifetime.paused.into();
-        self.time_to_safepoint += lifetime.time_to_safepoint.into();
-        self.mutator_step_time += lifetime.mutator_step_time.into();
-        for (anomaly, count) in lifetime.anomalies().iter() {
+        self.young_collections += totals.young_collections;
+        self.full_collections += totals.full_collections;
+        self.pauses += totals.pauses;
+        self.paused += totals.paused;
+        self.time_to_safepoint += totals.time_to_safepoint;
+        self.mutator_step_time += totals.mutator_step_time;
+        for (anomaly, count) in totals.anomalies.iter() {
             self.anomalies.add(anomaly, count);
         }
-        for (&(name, _), &tally) in heap.snapshot.shared().phases.slots.iter().zip(&lifetime.phases)
-        {
-            self.phases.entry(name).or_default().merge(tally);
+        for (name, steps) in totals.phases.iter() {
+            *self.phases.entry(name).or_default() += steps;
         }
-        for (sum, count) in self.pause_buckets.iter_mut().zip(lifetime.pause_buckets) {
+        for (sum, (_, count)) in self.pause_buckets.iter_mut().zip(totals.pause_buckets()) {
             *sum += count;
+        }
+        for (sum, &cause) in self.slow_pauses.iter_mut().zip(Cause::OF_SLOW_PAUSES) {
+            *sum += totals.slow_pauses(cause);
         }
     }
 }

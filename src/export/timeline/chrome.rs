@@ -2,15 +2,15 @@
 
 use super::{TimelineEvents, layout};
 use crate::record::flight::{PauseEvent, StepEvent, Track};
-use crate::record::{Role, Shared};
-use crate::values::Nanos;
+use crate::record::{Recorders, Role, Shared};
+use crate::values::{Explanation, Nanos, Thread};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 
 /// Writes a whole trace. With `with_held`, it includes the events held for a slow pause.
 pub(super) fn write(
-    shared: &Shared,
+    recorders: &Recorders,
     with_held: bool,
     out: impl Write,
 ) -> io::Result<TimelineEvents> {
@@ -20,6 +20,7 @@ pub(super) fn write(
         process: std::process::id(),
         track: 0,
     };
+    let shared = &*recorders.0;
     let (id, heap) = (shared.id, shared.name.as_deref());
     let title =
         heap.map_or_else(|| format!("gc-tracer {id}"), |heap| format!("gc-tracer {id}: {heap}"));
@@ -29,8 +30,26 @@ pub(super) fn write(
     if let Some(flight) = &shared.flight {
         let (pauses, recorded) = flight.pauses.latest(flight, with_held);
         trace.count(pauses.len(), recorded);
-        trace.pauses(&pauses)?;
-        for (role, track) in shared.tracks() {
+        let (verdicts, _) = flight.verdicts.after(0);
+        trace.pauses(&pauses, |pause| {
+            verdicts.iter().find_map(|(_, verdict)| verdict.of(pause, &shared.phases))
+        })?;
+        if let Some(open) = recorders.open_pause() {
+            // It cannot have begun before the last one ended, however the two readings round.
+            let earliest =
+                pauses.iter().map(|pause| pause.start + pause.length).max().unwrap_or_default();
+            let now = flight.tracer_time(shared, shared.timebase.now()).max(earliest);
+            let not_stopped: Vec<_> = open.not_stopped.iter().map(ToString::to_string).collect();
+            trace.slice(
+                "open pause",
+                (now - open.length.into()).max(earliest),
+                now,
+                json!({"not_stopped": not_stopped}),
+            )?;
+        }
+        for (role, track) in
+            shared.all_buffers().filter_map(|(role, buffer)| Some((role, buffer.track()?)))
+        {
             let (steps, recorded) = track.steps.latest(flight, with_held);
             trace.count(steps.len(), recorded);
             trace.steps(shared, role, track, &steps)?;
@@ -51,12 +70,23 @@ struct Trace<W> {
 }
 
 impl<W: Write> Trace<W> {
-    fn pauses(&mut self, pauses: &[PauseEvent]) -> io::Result<()> {
+    fn pauses(
+        &mut self,
+        pauses: &[PauseEvent],
+        verdict: impl Fn(&PauseEvent) -> Option<Explanation>,
+    ) -> io::Result<()> {
         self.begin_track("pauses")?;
         for pause in pauses {
             let (start, end) = (pause.start, pause.start + pause.length);
             if !pause.title.text().is_empty() {
-                self.slice(pause.title.text(), start, end, json!({"reason": pause.reason.text()}))?;
+                let mut args = json!({"reason": pause.reason.text()});
+                if let Some(found) = verdict(pause) {
+                    (args["cause"], args["explanation"]) =
+                        (found.cause.name().into(), found.to_string().into());
+                    (args["thread"], args["phase"]) =
+                        (found.thread.as_ref().map(Thread::name).into(), found.phase.into());
+                }
+                self.slice(pause.title.text(), start, end, args)?;
             }
             if pause.time_to_safepoint > Nanos::ZERO {
                 self.slice("time to safepoint", start, start + pause.time_to_safepoint, json!({}))?;

@@ -3,9 +3,7 @@
 mod chrome;
 mod layout;
 
-use crate::lockfree::sync::Arc;
-use crate::record::Shared;
-use crate::{Tracer, TracerId};
+use crate::{Recorders, Tracer, TracerId};
 use std::fmt;
 use std::io::{self, Write};
 
@@ -13,8 +11,8 @@ impl Tracer {
     /// A handle to the flight recorder, if the tracer was built with
     /// [`timeline`](crate::TracerBuilder::timeline).
     pub fn timeline(&self) -> Option<Timeline> {
-        let shared = self.recorders().0;
-        shared.flight.is_some().then_some(Timeline(shared))
+        let recorders = self.recorders();
+        recorders.0.flight.is_some().then_some(Timeline(recorders))
     }
 }
 
@@ -35,7 +33,7 @@ impl Tracer {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Timeline(Arc<Shared>);
+pub struct Timeline(Recorders);
 
 /// What became of the steps and pauses recorded so far. Dropped ones still count in the totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,11 +48,12 @@ pub struct TimelineEvents {
 impl Timeline {
     /// The tracer that it belongs to.
     pub fn tracer_id(&self) -> TracerId {
-        self.0.id
+        self.0.0.id
     }
 
     /// Writes a trace that Chrome's DevTools and Perfetto open: a track for the pauses, one for
-    /// each thread, and a heap-size counter.
+    /// each thread, and a heap-size counter. A slow pause has its cause, and one that is still
+    /// open has the mutators that it is waiting for.
     ///
     /// Steps that the host reported in a batch are drawn one after another, up to the time of the
     /// report. A step that partly overlaps another of its thread goes on a further track.
@@ -74,12 +73,12 @@ impl Timeline {
     }
 
     pub(crate) fn flight(&self) -> &crate::record::flight::Flight {
-        self.0.flight.as_ref().expect("only a tracer with a flight recorder gives a timeline")
+        self.0.0.flight.as_ref().expect("only a tracer with a flight recorder gives a timeline")
     }
 }
 
 impl fmt::Debug for Timeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Timeline").field(&self.0.id).finish()
+        f.debug_tuple("Timeline").field(&self.0.0.id).finish()
     }
 }

@@ -1,6 +1,6 @@
 //! An allocation rate for readers, which have running totals and no collections to go by.
 
-use super::{AllocationHistory, DEFAULT_HISTORY, Interval, SHORTEST_SAMPLE};
+use crate::estimate::{AllocationHistory, DEFAULT_HISTORY, Interval, SHORTEST_SAMPLE};
 use crate::values::{Allocated, Nanos, Rate};
 
 /// Each sample closes an interval, so the rate is over the latest ten samples.
