@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 /// Whether the command line names this section, or none.
 pub fn is_wanted(section: &str) -> bool {
@@ -41,9 +42,7 @@ pub fn build(arguments: &str, name: &str) -> PathBuf {
     let messages = stdout_of(cargo().args(arguments.split(' ')));
     let executable = |line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        // A benchmark's build also makes the command.
-        let is_wanted = message["target"]["name"] != "gc-tracer";
-        message["executable"].as_str().filter(|_| is_wanted).map(str::to_owned)
+        message["executable"].as_str().map(str::to_owned)
     };
     let copy = scratch(name);
     std::fs::copy(messages.lines().rev().find_map(executable).unwrap(), &copy).unwrap();
@@ -51,7 +50,13 @@ pub fn build(arguments: &str, name: &str) -> PathBuf {
 }
 
 pub fn report() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gc-tracer"));
+    // Cargo builds the command only for the benchmarks of its own package.
+    static PATH: LazyLock<PathBuf> =
+        LazyLock::new(|| match option_env!("CARGO_BIN_EXE_gc-tracer") {
+            Some(path) => path.into(),
+            None => build("--package gc-tracer --features cli --bin gc-tracer", "gc-tracer"),
+        });
+    let mut command = Command::new(&*PATH);
     command.arg("report");
     command
 }

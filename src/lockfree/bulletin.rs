@@ -1,5 +1,6 @@
 //! One value that its writer seldom changes, for any number of readers.
 
+use super::sync::{Release, fence};
 use super::{Counter, sequence::Sequence};
 
 /// `WORDS` words, held in place. A [`Journal`](super::Journal) keeps a spare copy, so that its
@@ -7,7 +8,7 @@ use super::{Counter, sequence::Sequence};
 pub(crate) struct Bulletin<const WORDS: usize> {
     /// It is odd while the value is being changed, and 0 before there is one.
     sequence: Sequence,
-    /// Accesses are Relaxed, because `sequence` orders them.
+    /// Accesses are Relaxed, because `sequence` and the fence in `post` order them.
     words: [Counter; WORDS],
 }
 
@@ -17,12 +18,12 @@ impl<const WORDS: usize> Bulletin<WORDS> {
     }
 
     /// Changes the value, together with whatever `also` stores. Only the writer may call this.
-    ///
-    /// The second `publish` starts with a fence. So a reader that has seen any later store of this
-    /// thread, even a Relaxed one, can no longer take the old value for whole.
     pub(crate) fn post(&self, value: [u64; WORDS], also: impl FnOnce()) {
         let number = self.sequence.written();
         self.sequence.publish(number + 1, || ());
+        // Pairs with the fence in `Sequence::oldest_intact`: a reader that has seen any later
+        // store of this thread, even a Relaxed count of bytes, does not take the old value for whole.
+        fence(Release);
         self.sequence.publish(number + 2, || {
             self.words.iter().zip(value).for_each(|(shared, word)| shared.set(word));
             also();

@@ -10,7 +10,7 @@ pub struct Journal<T> {
     sequence: Sequence,
     /// How many values there is room for, which is one more than readers can rely on.
     slots: u64,
-    /// The slots, one after another. Accesses are Relaxed, because `sequence` orders them.
+    /// The slots, one after another. `sequence` orders the accesses.
     words: Box<[AtomicU64]>,
     values: PhantomData<T>,
 }
@@ -35,7 +35,7 @@ impl<T: Pod> Journal<T> {
         let words: &[u64] = bytemuck::cast_slice(std::slice::from_ref(value));
         self.sequence.publish(number, || {
             for (shared, &word) in self.slot(number).iter().zip(words) {
-                shared.store(word, Relaxed);
+                Sequence::store(shared, word);
             }
         });
     }

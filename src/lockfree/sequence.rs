@@ -2,7 +2,8 @@
 //!
 //! Entries are numbered, and entry `n` lives in slot `n % capacity`. The writer fills the slot
 //! after the newest and then publishes its number, so a writer frozen midway has dirtied only a
-//! slot that readers do not trust. A reader reads first, and then checks that it was not lapped.
+//! slot that readers do not trust. A reader reads first, and then checks that it was not *lapped*,
+//! that is, that the writer has not come round the ring to what it read.
 
 use crate::lockfree::sync::{Acquire, AtomicU64, Relaxed, Release, fence, load_own};
 
@@ -18,12 +19,18 @@ impl Sequence {
         load_own(&self.0)
     }
 
-    /// Runs `fill`, which stores entry `number` with Relaxed stores, and publishes it.
+    /// Stores one word of an entry, inside [`publish`](Self::publish).
+    #[inline(always)]
+    pub(super) fn store(word: &AtomicU64, value: u64) {
+        // Pairs with the fence in `oldest_intact`: a reader that saw this store also sees the
+        // previous number, and so knows that it was lapped. One fence before all of an entry's
+        // words would do too, but on aarch64 that is a full barrier.
+        word.store(value, Release);
+    }
+
+    /// Runs `fill`, which [stores](Self::store) entry `number`, and publishes that entry.
     #[inline(always)]
     pub(super) fn publish(&self, number: u64, fill: impl FnOnce()) {
-        // Pairs with the fence in `oldest_intact`: a reader that saw any of these stores also
-        // sees the previous number, and so knows that it was lapped.
-        fence(Release);
         fill();
         // Pairs with `newest`: the number is never seen before its entry.
         self.0.store(number, Release);
@@ -45,7 +52,7 @@ impl Sequence {
     /// Of the entries that the caller has just read, those from this number on were whole.
     #[inline]
     pub(super) fn oldest_intact(&self, capacity: u64) -> u64 {
-        // Pairs with the fence in `publish`: the load below is not older than what was read.
+        // Pairs with `store`: the load below is not older than what was read.
         fence(Acquire);
         let being_written = self.0.load(Relaxed).wrapping_add(1);
         being_written.saturating_sub(capacity - 1)

@@ -68,7 +68,7 @@ const NEVER: u64 = u64::MAX;
 
 /// Some steps: how many, their wrapping sums, and the longest.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct StepSums {
+pub(crate) struct StepTotals {
     pub steps: u64,
     pub bytes: u64,
     pub nanos: u64,
@@ -77,14 +77,14 @@ pub(crate) struct StepSums {
 
 /// What a drain found in a ring that has new steps.
 pub(crate) enum Drained {
-    Steps(StepSums),
+    Steps(StepTotals),
     /// The same, but `longest` is only an upper bound.
-    StepsWithBound(StepSums),
+    StepsWithBound(StepTotals),
     /// The writer kept lapping the drain. Its steps stay in the running totals.
     Deferred,
 }
 
-/// One step. Accesses are Relaxed, because the ring's [`Sequence`] orders them.
+/// One step. The ring's [`Sequence`] orders the accesses.
 #[derive(Default)]
 #[repr(align(16))]
 struct Entry {
@@ -184,7 +184,7 @@ impl<Extra: Default> StepRings<Extra> {
     }
 
     /// Each ring's extra and running totals, for any thread. Their `longest` means nothing.
-    pub(crate) fn totals(&self) -> impl Iterator<Item = (&Extra, StepSums)> {
+    pub(crate) fn totals(&self) -> impl Iterator<Item = (&Extra, StepTotals)> {
         self.rings
             .iter()
             .enumerate()
@@ -295,8 +295,8 @@ impl<Extra: Default> Ring<Extra> {
     #[inline(always)]
     fn fill(&self, written: u64, nanos: u64, bytes: u64) {
         let entry = self.entry_after(written);
-        entry.bytes.store(bytes, Relaxed);
-        entry.nanos.store(nanos, Relaxed);
+        Sequence::store(&entry.bytes, bytes);
+        Sequence::store(&entry.nanos, nanos);
     }
 
     /// Writes the checkpoint of the steps up to `end`.
@@ -307,7 +307,7 @@ impl<Extra: Default> Ring<Extra> {
         let entries = self.blocks[1 - block].iter();
         // Summing one field at a time keeps the compiler from spilling the whole block.
         let bytes = entries.clone().map(|entry| load_own(&entry.bytes));
-        next.bytes.store(bytes.fold(load_own(&previous.bytes), u64::wrapping_add), Relaxed);
+        Sequence::store(&next.bytes, bytes.fold(load_own(&previous.bytes), u64::wrapping_add));
         let (mut nanos, mut longest) = (load_own(&previous.nanos), load_own(&previous.longest));
         for step in entries.map(|entry| load_own(&entry.nanos)) {
             nanos = nanos.wrapping_add(step);
@@ -317,10 +317,10 @@ impl<Extra: Default> Ring<Extra> {
                 longest = step;
             }
         }
-        next.nanos.store(nanos, Relaxed);
-        next.longest.store(longest, Relaxed);
+        Sequence::store(&next.nanos, nanos);
+        Sequence::store(&next.longest, longest);
         let cut = self.cut.step.get();
-        next.since_cut.store(cut, Relaxed);
+        Sequence::store(&next.since_cut, cut);
         if load_own(&previous.since_cut) != cut {
             rarely();
             self.restart_longest(cut, end);
@@ -332,10 +332,11 @@ impl<Extra: Default> Ring<Extra> {
     fn restart_longest(&self, cut: u64, end: u64) {
         let checkpoint = &self.checkpoints[block_after(end)];
         if end.wrapping_sub(cut) <= ENTRIES {
-            let since_cut = self.add_entries(StepSums { steps: cut, ..StepSums::default() }, end);
-            checkpoint.longest.store(since_cut.longest, Relaxed);
+            let since_cut =
+                self.add_entries(StepTotals { steps: cut, ..StepTotals::default() }, end);
+            Sequence::store(&checkpoint.longest, since_cut.longest);
         } else {
-            checkpoint.since_cut.store(NEVER, Relaxed);
+            Sequence::store(&checkpoint.since_cut, NEVER);
         }
     }
 
@@ -351,14 +352,14 @@ impl<Extra: Default> Ring<Extra> {
             // The ring's oldest entry does not count, since the writer may be filling it.
             let (start, is_bound) = if newest.wrapping_sub(cut) < ENTRIES {
                 let (bytes, nanos) = (bytes.position(), nanos.position());
-                (StepSums { steps: cut, bytes, nanos, longest: 0 }, false)
+                (StepTotals { steps: cut, bytes, nanos, longest: 0 }, false)
             } else {
                 let (checkpoint, since_cut) = self.checkpoint_before(newest);
                 (checkpoint, since_cut != cut)
             };
             let totals = self.add_entries(start, newest);
             if start.steps + 1 >= sequence.oldest_intact(ENTRIES) {
-                let new = StepSums {
+                let new = StepTotals {
                     steps: step.advance_to(newest),
                     bytes: bytes.advance_to(totals.bytes),
                     nanos: nanos.advance_to(totals.nanos),
@@ -366,7 +367,7 @@ impl<Extra: Default> Ring<Extra> {
                 };
                 return Some(match is_bound {
                     false => Drained::Steps(new),
-                    true => Drained::StepsWithBound(StepSums {
+                    true => Drained::StepsWithBound(StepTotals {
                         longest: new.longest.min(new.nanos),
                         ..new
                     }),
@@ -377,7 +378,7 @@ impl<Extra: Default> Ring<Extra> {
     }
 
     /// A reader that the writer keeps lapping gets the totals at the last drain instead.
-    fn totals(&self, sequence: &Sequence) -> StepSums {
+    fn totals(&self, sequence: &Sequence) -> StepTotals {
         let attempt = |_| {
             let newest = sequence.newest();
             let (start, _) = self.checkpoint_before(newest);
@@ -386,22 +387,22 @@ impl<Extra: Default> Ring<Extra> {
         };
         (0..READ_ATTEMPTS).find_map(attempt).unwrap_or_else(|| {
             let Cut { step, bytes, nanos } = &self.cut;
-            StepSums { steps: step.get(), bytes: bytes.get(), nanos: nanos.get(), longest: 0 }
+            StepTotals { steps: step.get(), bytes: bytes.get(), nanos: nanos.get(), longest: 0 }
         })
     }
 
     /// The checkpoint of the block that holds `step`, and the cut that its maximum starts from.
-    fn checkpoint_before(&self, step: u64) -> (StepSums, u64) {
+    fn checkpoint_before(&self, step: u64) -> (StepTotals, u64) {
         let steps = step.saturating_sub(1) / BLOCK as u64 * BLOCK as u64;
         let Checkpoint { bytes, nanos, longest, since_cut } = &self.checkpoints[block_after(steps)];
         let [bytes, nanos, longest, since_cut] =
             [bytes, nanos, longest, since_cut].map(|word| word.load(Relaxed));
-        (StepSums { steps, bytes, nanos, longest }, since_cut)
+        (StepTotals { steps, bytes, nanos, longest }, since_cut)
     }
 
     /// Adds the steps after those of `totals` up to `end`, which must all be in the ring.
     #[inline(always)]
-    fn add_entries(&self, mut totals: StepSums, end: u64) -> StepSums {
+    fn add_entries(&self, mut totals: StepTotals, end: u64) -> StepTotals {
         while totals.steps < end {
             let entry = self.entry_after(totals.steps);
             let nanos = entry.nanos.load(Relaxed);

@@ -5,7 +5,7 @@
 //! lies wholly after those totals.
 
 use super::buffer::Buffer;
-use crate::lockfree::{Bulletin, Counter, StepSums};
+use crate::lockfree::{Bulletin, Counter, StepTotals};
 use crate::values::{Allocated, Space, Thread, ThreadWords};
 use bytemuck::{Pod, Zeroable};
 
@@ -73,7 +73,7 @@ impl Owner {
                 .zip(buffer.running_allocation().0)
                 .for_each(|(to, bytes)| to.set(bytes));
             for (book, totals) in buffer.steps.totals() {
-                let StepSums { steps, bytes, nanos, .. } = totals;
+                let StepTotals { steps, bytes, nanos, .. } = totals;
                 book.inherited.steps.set(steps);
                 book.inherited.bytes.set(bytes);
                 book.inherited.nanos.set(nanos);

@@ -3,7 +3,7 @@
 use super::buffer::{Buffer, Role};
 use super::pause_board::PauseState;
 use super::{Recorder, Shared};
-use crate::lockfree::StepSums;
+use crate::lockfree::StepTotals;
 use crate::lockfree::sync::Arc;
 use crate::values::{Allocated, Name, Nanos, PhaseSteps, Tally, Thread, TracerId};
 use std::fmt;
@@ -113,7 +113,7 @@ impl Recorders {
                 return None;
             }
             let own =
-                buffer.steps.totals().map(|(book, StepSums { steps, bytes, nanos, .. })| Tally {
+                buffer.steps.totals().map(|(book, StepTotals { steps, bytes, nanos, .. })| Tally {
                     steps: steps.saturating_sub(book.inherited.steps.get()),
                     bytes: bytes.wrapping_sub(book.inherited.bytes.get()),
                     time: Nanos(nanos.wrapping_sub(book.inherited.nanos.get())),

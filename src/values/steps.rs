@@ -1,7 +1,7 @@
 //! The sum of some steps.
 
 use super::Nanos;
-use crate::lockfree::StepSums;
+use crate::lockfree::StepTotals;
 use bytemuck::{Pod, Zeroable};
 use std::ops::AddAssign;
 use std::time::Duration;
@@ -88,9 +88,9 @@ impl From<Steps> for Tally {
     }
 }
 
-impl From<StepSums> for Tally {
+impl From<StepTotals> for Tally {
     #[inline]
-    fn from(StepSums { steps, bytes, nanos, longest }: StepSums) -> Self {
+    fn from(StepTotals { steps, bytes, nanos, longest }: StepTotals) -> Self {
         Self { steps, bytes, time: Nanos(nanos), longest: Nanos(longest) }
     }
 }

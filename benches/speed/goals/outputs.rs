@@ -1,7 +1,7 @@
 //! Whether each output takes the same time an item at ten times its usual size.
 
 use crate::programs::{report, scratch, stdout_of};
-use crate::races::collecting::Heap;
+use crate::races::collecting::TimedHeap;
 use crate::table::{Goal::AtMost, row};
 use gc_tracer::monitor::Monitor;
 use gc_tracer::profile::{Frame, GuestProfiler};
@@ -41,7 +41,7 @@ pub fn scale() {
 }
 
 fn collections(count: usize) -> impl Iterator<Item = Collection> {
-    let mut heap = Heap::new(2, 4);
+    let mut heap = TimedHeap::new(2, 4);
     (0..count).map(move |_| {
         heap.tracer.begin_pause();
         heap.step_in_every_phase();
@@ -67,7 +67,7 @@ fn name_value_lines(count: usize) -> Box<dyn FnMut()> {
 
 fn metrics(heaps: usize) -> Box<dyn FnMut()> {
     let monitor = Monitor::builder().start().unwrap();
-    let mut heaps: Vec<_> = (0..heaps).map(|_| Heap::new(2, 4)).collect();
+    let mut heaps: Vec<_> = (0..heaps).map(|_| TimedHeap::new(2, 4)).collect();
     for heap in &mut heaps {
         monitor.watch(&mut heap.tracer);
         heap.step_in_every_phase();

@@ -1,8 +1,8 @@
 //! Counting bytes so that another thread can read the sum.
 
-use super::{Call, Contestant, FLOOR, OURS, Sums, for_inputs};
+use super::{Call, Contestant, FLOOR, InputSums, OURS, for_inputs};
 use crossbeam_utils::CachePadded;
-use gc_tracer::{Recorder, Space, Totals};
+use gc_tracer::{Recorder, Space, Totals, Tracer, local};
 use metrics::{Key, Level, Metadata, Recorder as _};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use std::hint::black_box;
@@ -20,6 +20,25 @@ pub const RACE: &[Contestant] = &[
     ("prometheus-client", with_prometheus_client),
 ];
 
+pub const LOCAL_RACE: &[Contestant] =
+    &[(OURS, from_callback::<true>), (FLOOR, from_callback::<false>)];
+
+/// A callback with no context finds its recorder in the thread, and one with context is handed it.
+fn from_callback<const IS_LOCAL: bool>(times: u64) -> Duration {
+    let mut tracer = Tracer::new();
+    let mut recorder = tracer.recorder();
+    local::register(tracer.recorder());
+    let callback: fn(&mut Recorder, u64) = black_box(match IS_LOCAL {
+        true => |_, bytes| _ = local::with(|recorder| recorder.allocated(Space::Young, bytes)),
+        false => |recorder, bytes| recorder.allocated(Space::Young, bytes),
+    });
+    let time = for_inputs(times, |input| callback(&mut recorder, input.bytes));
+    local::unregister();
+    tracer.sample();
+    Count::check(&tracer.totals(), times, 1);
+    time
+}
+
 pub struct Count;
 
 impl Call for Count {
@@ -29,7 +48,7 @@ impl Call for Count {
     }
 
     fn check(totals: &Totals, times: u64, threads: u64) {
-        assert_eq!(totals.allocated_bytes, threads * Sums::expected(times).bytes);
+        assert_eq!(totals.allocated_bytes, threads * InputSums::expected(times).bytes);
     }
 }
 
@@ -37,7 +56,7 @@ impl Call for Count {
 fn race<C>(times: u64, counter: &C, add: impl Fn(&C, u64), sum: impl Fn(&C) -> u64) -> Duration {
     let counter = black_box(counter);
     let time = for_inputs(times, |input| add(counter, input.bytes));
-    assert_eq!(sum(counter), Sums::expected(times).bytes);
+    assert_eq!(sum(counter), InputSums::expected(times).bytes);
     time
 }
 

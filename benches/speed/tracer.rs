@@ -1,4 +1,4 @@
-//! Criterion's view of the races: `cargo bench --bench tracer`.
+//! Criterion's view of the races: `cargo bench -p speed --bench tracer`.
 
 mod races;
 

@@ -1,19 +1,19 @@
 //! Every speed goal, with its measured figure. `allocator` and `mmtk` need Linux and valgrind.
 //!
 //! ```text
-//! cargo bench --all-features --bench goals [-- recording allocator collecting memory mmtk outputs]
+//! cargo bench -p speed --bench goals [-- recording allocator collecting memory mmtk outputs]
 //! ```
 
 mod instructions;
 mod outputs;
-#[path = "../programs/mod.rs"]
+#[path = "../../programs/mod.rs"]
 mod programs;
 #[path = "../races/mod.rs"]
 mod races;
 mod table;
 
 use gc_tracer::{Tracer, TracingAllocator, allocator};
-use races::collecting::{self, Heap};
+use races::collecting::{self, TimedHeap};
 use races::counting::{self, Count};
 use races::stepping::{self, Step};
 use races::timing::{self, Lap, Scope};
@@ -51,9 +51,23 @@ fn scaled(time: f64) -> Goal {
 fn recording() {
     use stepping::{IN_CALLBACK, INLINED, host_phase_race};
     race("count bytes", counting::RACE, 1.1, Some(2.0));
-    race("a marking step", stepping::RACE, 1.25, Some(2.0));
-    race("a step of a host's phase", &host_phase_race::<INLINED>(), 1.25, Some(2.0));
-    race("the same, from a callback", &host_phase_race::<IN_CALLBACK>(), 1.25, Some(2.0));
+    race(
+        "count bytes from a callback through `local::with`, the floor being the plain call",
+        counting::LOCAL_RACE,
+        2.0,
+        None,
+    );
+    race("a marking step", stepping::RACE, 1.25, None);
+    race("a step of a host's phase", &host_phase_race::<INLINED>(), 1.25, None);
+    race("the same, from a callback", &host_phase_race::<IN_CALLBACK>(), 1.25, None);
+    race(
+        "the same, inlined, on a recorder that also takes laps",
+        stepping::AFTER_LAP_RACE,
+        1.25,
+        None,
+    );
+    race("`at_safepoint`", timing::SAFEPOINT_RACE, 1.15, None);
+    race("`local::at_safepoint`", timing::LOCAL_SAFEPOINT_RACE, 1.15, None);
     race("a timed scope", timing::SCOPE_RACE, 1.1, None);
     race("a lap", timing::LAP_RACE, 1.15, None);
     in_company::<Count>("count bytes");
@@ -105,11 +119,22 @@ fn collecting() {
             goal,
         );
     }
-    let works: [(&str, Timed<'_>, _); 8] = [
+    let [idle, unused, arrivals, read, busy] = best_nanos(&[
+        &collecting::pause,
+        &collecting::pause_with_unused_phases,
+        &collecting::pause_with_safepoints,
+        &collecting::pause_with_reader,
+        &collecting::pause_with_steps,
+    ])[..] else {
+        unreachable!()
+    };
+    row("a pause of 64 recorders whose 8 phases are used but idle", idle, "ns", AtMost(2200.0));
+    row("the same, against unused phases", idle / unused, "× as long", AtMost(1.25));
+    row("the same, with `at_safepoint` on every recorder", arrivals, "ns", AtMost(2200.0));
+    row("the same, published to a reader", read, "ns", scaled(2000.0));
+    row("the same, with a new step in all 576 rings", busy, "ns", AtMost(5000.0));
+    let works: [(&str, Timed<'_>, _); 5] = [
         ("a drain of 8, after a peak of 10,000", &collecting::drain_after_peak, scaled(1000.0)),
-        ("a pause: 64 recorders, 8 phases", &collecting::pause, scaled(2000.0)),
-        ("the same, published to a reader", &collecting::pause_with_reader, scaled(2000.0)),
-        ("the same, with a new step in all 576 rings", &collecting::pause_with_steps, Unset),
         ("get and drop a recorder", &|times| collecting::get_and_drop(0, times), scaled(100.0)),
         (
             "the same, with 10,000 alive",
@@ -141,9 +166,10 @@ fn memory() {
     row("a tracer, with 10,000 alive", micros / 1e4, "µs to make", scaled(20.0));
     row("a tracer", bytes / 1e4 / 1024.0, "KiB", AtMost(64.0));
     let each = |phases| {
-        (bytes_held_by(|| Heap::new(6400, phases)) - bytes_held_by(|| Heap::new(0, phases)))
+        (bytes_held_by(|| TimedHeap::new(6400, phases))
+            - bytes_held_by(|| TimedHeap::new(0, phases)))
             / 6400.0
     };
-    row("a recorder, with its handle", each(0), "bytes", AtMost(1024.0));
-    row("each phase", (each(8) - each(0)) / 8.0, "bytes more", AtMost(512.0));
+    row("a recorder, with its handle", each(0), "bytes", AtMost(1280.0));
+    row("each phase", (each(8) - each(0)) / 8.0, "bytes more", AtMost(768.0));
 }

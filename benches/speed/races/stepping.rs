@@ -1,7 +1,7 @@
 //! A step with a given duration: a count, two sums and a maximum that another thread can read.
 
 use super::counting::{METADATA, rendered};
-use super::{Call, Contestant, FLOOR, Input, OURS, Sums, for_inputs, in_batches, nanos};
+use super::{Call, Contestant, FLOOR, Input, InputSums, OURS, for_inputs, in_batches, nanos};
 use gc_tracer::{Phase, PhaseClass, Recorder, Totals, Tracer};
 use hdrhistogram::Histogram;
 use metrics::{Key, Recorder as _};
@@ -19,12 +19,15 @@ pub const RACE: &[Contestant] = &[
     ("metrics", with_metrics),
 ];
 
+pub const AFTER_LAP_RACE: &[Contestant] =
+    &[(OURS, in_host_phase::<INLINED, true>), (FLOOR, seqlock::<INLINED>)];
+
 pub const INLINED: bool = false;
 pub const IN_CALLBACK: bool = true;
 
 pub fn host_phase_race<const IS_CALLBACK: bool>() -> [Contestant; 3] {
     [
-        (OURS, in_host_phase::<IS_CALLBACK>),
+        (OURS, in_host_phase::<IS_CALLBACK, false>),
         (FLOOR, seqlock::<IS_CALLBACK>),
         ("rtrb", with_rtrb::<IS_CALLBACK>),
     ]
@@ -50,7 +53,7 @@ impl Call for Step {
     }
 
     fn check(totals: &Totals, times: u64, threads: u64) {
-        let (marking, one) = (totals.marking, Sums::expected(times));
+        let (marking, one) = (totals.marking, InputSums::expected(times));
         assert_eq!((marking.steps, marking.bytes), (threads * one.steps, threads * one.bytes));
         assert_eq!(nanos(marking.duration), threads * one.nanos);
         assert_eq!(nanos(marking.longest), one.longest);
@@ -62,7 +65,7 @@ impl Call for Step {
 fn seqlock<const IS_CALLBACK: bool>(times: u64) -> Duration {
     let words: [AtomicU64; 4] = Default::default();
     let shared = black_box(&words);
-    let mut sums = Sums::default();
+    let mut sums = InputSums::default();
     let time = in_batches(times, |batch| {
         each::<IS_CALLBACK>(batch, |duration, step_bytes| {
             let [version, bytes, total, longest] = shared;
@@ -76,7 +79,7 @@ fn seqlock<const IS_CALLBACK: bool>(times: u64) -> Duration {
         })
     });
     let [version, bytes, nanos, longest] = words.map(AtomicU64::into_inner);
-    assert_eq!(Sums { steps: version / 2, bytes, nanos, longest }, Sums::expected(times));
+    assert_eq!(InputSums { steps: version / 2, bytes, nanos, longest }, InputSums::expected(times));
     time
 }
 
@@ -84,7 +87,7 @@ fn seqlock<const IS_CALLBACK: bool>(times: u64) -> Duration {
 #[inline(never)]
 fn with_rtrb<const IS_CALLBACK: bool>(times: u64) -> Duration {
     let (mut producer, mut consumer) = rtrb::RingBuffer::new(1024);
-    let mut sums = Sums::default();
+    let mut sums = InputSums::default();
     let time = in_batches(times, |batch| {
         each::<IS_CALLBACK>(batch, |duration, bytes| {
             producer.push((nanos(duration), bytes)).unwrap()
@@ -96,7 +99,7 @@ fn with_rtrb<const IS_CALLBACK: bool>(times: u64) -> Duration {
         }
         chunk.commit_all();
     });
-    assert_eq!(sums, Sums::expected(times));
+    assert_eq!(sums, InputSums::expected(times));
     time
 }
 
@@ -111,7 +114,7 @@ fn with_hdrhistogram(times: u64) -> Duration {
         sizes.saturating_record(input.bytes);
     });
     drop((durations, sizes));
-    let expected = Sums::expected(times);
+    let expected = InputSums::expected(times);
     for (histogram, sum) in histograms.iter_mut().zip([expected.nanos, expected.bytes]) {
         histogram.refresh();
         assert_eq!(histogram.len(), times);
@@ -122,10 +125,10 @@ fn with_hdrhistogram(times: u64) -> Duration {
 
 #[inline(never)]
 fn with_mutex(times: u64) -> Duration {
-    let sums = parking_lot::Mutex::new(Sums::default());
+    let sums = parking_lot::Mutex::new(InputSums::default());
     let shared = black_box(&sums);
     let time = for_inputs(times, |input| shared.lock().add(nanos(input.duration), input.bytes));
-    assert_eq!(sums.into_inner(), Sums::expected(times));
+    assert_eq!(sums.into_inner(), InputSums::expected(times));
     time
 }
 
@@ -139,14 +142,14 @@ fn with_metrics(times: u64) -> Duration {
         durations.record(nanos(input.duration) as f64);
         sizes.record(input.bytes as f64);
     });
-    let (page, expected) = (exporter.handle().render(), Sums::expected(times));
+    let (page, expected) = (exporter.handle().render(), InputSums::expected(times));
     let sums = ["nanos_count", "nanos_sum", "bytes_sum"].map(|name| rendered(&page, name));
     assert_eq!(sums, [times, expected.nanos, expected.bytes]);
     time
 }
 
-/// A step of a host's own phase, whose ring has shorter blocks.
-fn in_host_phase<const IS_CALLBACK: bool>(times: u64) -> Duration {
+/// A step of a host's own phase. While a lap runs, each step is also counted as part of that.
+fn in_host_phase<const IS_CALLBACK: bool, const IN_LAP: bool>(times: u64) -> Duration {
     #[inline(never)]
     fn repeat<const IS_CALLBACK: bool>(
         recorder: &mut Recorder,
@@ -160,8 +163,12 @@ fn in_host_phase<const IS_CALLBACK: bool>(times: u64) -> Duration {
     let mut builder = Tracer::builder();
     let phase = black_box(builder.phase("sweep", PhaseClass::Cycle).unwrap());
     let mut tracer = builder.build();
-    let time = repeat::<IS_CALLBACK>(&mut tracer.recorder(), phase, times);
+    let mut recorder = tracer.recorder();
+    if IN_LAP {
+        recorder.start_lap();
+    }
+    let time = repeat::<IS_CALLBACK>(&mut recorder, phase, times);
     tracer.sample();
-    assert_eq!(tracer.totals().phases.get(phase).unwrap().bytes, Sums::expected(times).bytes);
+    assert_eq!(tracer.totals().phases.get(phase).unwrap().bytes, InputSums::expected(times).bytes);
     time
 }

@@ -23,14 +23,14 @@ fn repeat_after<S>(times: u64, state: &mut S, prepare: fn(&mut S), work: fn(&mut
     gross.saturating_sub(clock)
 }
 
-pub struct Heap {
+pub struct TimedHeap {
     pub tracer: Tracer,
     pub recorders: Vec<Recorder>,
     phases: Vec<Phase>,
     allocated: u64,
 }
 
-impl Heap {
+impl TimedHeap {
     pub fn new(recorders: usize, phases: usize) -> Self {
         let mut builder = Tracer::builder();
         let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
@@ -69,8 +69,8 @@ impl Heap {
         time
     }
 
-    fn with_history() -> Self {
-        let mut heap = Self::new(4, 8);
+    fn with_history(recorders: usize) -> Self {
+        let mut heap = Self::new(recorders, 8);
         for _ in 0..20 {
             heap.step_in_every_phase();
             heap.pause();
@@ -80,7 +80,7 @@ impl Heap {
 }
 
 pub fn drain(recorders: usize, times: u64) -> Duration {
-    Heap::new(recorders, 0).time(times, Heap::allocate, |heap| heap.tracer.sample())
+    TimedHeap::new(recorders, 0).time(times, TimedHeap::allocate, |heap| heap.tracer.sample())
 }
 
 /// One load for each thread.
@@ -94,30 +94,44 @@ pub fn drain_floor(threads: usize, times: u64) -> Duration {
 
 /// The 8 that are left are spread over the buffers of the 10,000.
 pub fn drain_after_peak(times: u64) -> Duration {
-    let mut heap = Heap::new(10_000, 0);
+    let mut heap = TimedHeap::new(10_000, 0);
     heap.allocate();
     heap.recorders = heap.recorders.into_iter().step_by(1250).collect();
     heap.tracer.sample();
-    heap.time(times, Heap::allocate, |heap| heap.tracer.sample())
+    heap.time(times, TimedHeap::allocate, |heap| heap.tracer.sample())
 }
 
+/// Every phase has been used, but none has a new step.
 pub fn pause(times: u64) -> Duration {
-    Heap::new(64, 8).time(times, Heap::allocate, Heap::pause)
+    TimedHeap::with_history(64).time(times, TimedHeap::allocate, TimedHeap::pause)
+}
+
+pub fn pause_with_unused_phases(times: u64) -> Duration {
+    TimedHeap::new(64, 8).time(times, TimedHeap::allocate, TimedHeap::pause)
+}
+
+/// Every mutator says that it has stopped, so that the pause has to find the last.
+pub fn pause_with_safepoints(times: u64) -> Duration {
+    let arrive = |heap: &mut TimedHeap| {
+        heap.allocate();
+        heap.recorders.iter_mut().for_each(Recorder::at_safepoint);
+    };
+    TimedHeap::with_history(64).time(times, arrive, TimedHeap::pause)
 }
 
 pub fn pause_with_reader(times: u64) -> Duration {
-    let mut heap = Heap::new(64, 8);
+    let mut heap = TimedHeap::with_history(64);
     let _reader = heap.tracer.reader();
-    heap.time(times, Heap::allocate, Heap::pause)
+    heap.time(times, TimedHeap::allocate, TimedHeap::pause)
 }
 
 /// All 576 rings have a new step.
 pub fn pause_with_steps(times: u64) -> Duration {
-    Heap::new(64, 8).time(times, Heap::step_in_every_phase, Heap::pause)
+    TimedHeap::new(64, 8).time(times, TimedHeap::step_in_every_phase, TimedHeap::pause)
 }
 
 pub fn get_and_drop(alive: usize, times: u64) -> Duration {
-    let mut heap = Heap::new(alive + 1, 0);
+    let mut heap = TimedHeap::new(alive + 1, 0);
     heap.recorders.pop();
     let recorders = heap.tracer.recorders();
     let time = repeat(times, || recorders.mutator().allocated(Space::Old, 1));
@@ -127,15 +141,15 @@ pub fn get_and_drop(alive: usize, times: u64) -> Duration {
 }
 
 pub fn estimate(times: u64) -> Duration {
-    let heap = Heap::with_history();
+    let heap = TimedHeap::with_history(4);
     repeat(times, || black_box(&heap.tracer).estimates().allocation_rate().unwrap())
 }
 
 /// A new snapshot each time, with its totals, estimates and percentiles taken out.
 pub fn snapshot(times: u64) -> Duration {
-    let mut heap = Heap::with_history();
+    let mut heap = TimedHeap::with_history(4);
     let reader = heap.tracer.reader();
-    let publish = |(heap, _): &mut (Heap, _)| {
+    let publish = |(heap, _): &mut (TimedHeap, _)| {
         heap.allocate();
         heap.tracer.sample();
     };

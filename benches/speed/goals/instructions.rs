@@ -19,7 +19,7 @@ fn count(program: &Path, arguments: &str, preload: &Path) -> f64 {
 pub fn allocator() {
     let [system, peer, tracing, sampling] = ["system", "peer", "tracing", "sampling"].map(|name| {
         let program =
-            build(&format!("--all-features --bench allocate -- --cfg allocator=\"{name}\""), name);
+            build(&format!("--package speed --bench allocate -- --cfg allocator=\"{name}\""), name);
         ["inlined", "library"].map(|form| {
             let [fewer, more] = [100_000, 200_000]
                 .map(|times| count(&program, &format!("{form} {times}"), Path::new("")));
@@ -41,10 +41,8 @@ pub fn allocator() {
 }
 
 pub fn mmtk() {
-    let (source, preload) = (
-        concat!(env!("CARGO_MANIFEST_DIR"), "/benches/goals/fixed_mmap.rs"),
-        scratch("fixed_mmap.so"),
-    );
+    let (source, preload) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/goals/fixed_mmap.rs"), scratch("fixed_mmap.so"));
     stdout_of(
         Command::new("rustc")
             .args(["--edition=2024", "--crate-type=cdylib", "-O", source, "-o"])
@@ -53,7 +51,7 @@ pub fn mmtk() {
     let runtimes = [true, false].map(mmtk_runtime);
     for (plan, workload) in [("GenImmix", "phases"), ("Immix", "trees"), ("StickyImmix", "cache")] {
         let arguments =
-            format!("--plan {plan} --workload {workload} --mutators 1 --workers 1 --rounds 20");
+            format!("--plan {plan} --workload {workload} --mutators 4 --workers 2 --rounds 20");
         let [traced, untraced] =
             runtimes.each_ref().map(|runtime| count(runtime, &arguments, &preload));
         let text = format!("% over {:.1} billion instructions", untraced / 1e9);

@@ -1,8 +1,8 @@
 //! Steps that the recorder times itself.
 
-use super::{Call, Contestant, FLOOR, OURS, Sums, for_inputs, in_batches};
+use super::{Call, Contestant, FLOOR, InputSums, OURS, for_inputs, in_batches};
 use fastrace::local::{LocalCollector, LocalSpan};
-use gc_tracer::{Phase, Recorder, Totals};
+use gc_tracer::{Phase, Recorder, Totals, Tracer, local};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,27 @@ pub const SCOPE_RACE: &[Contestant] = &[
 
 pub const LAP_RACE: &[Contestant] = &[(OURS, Lap::alone), (FLOOR, read_clock::<1>)];
 
+pub const SAFEPOINT_RACE: &[Contestant] =
+    &[(OURS, at_safepoint::<false>), (FLOOR, read_clock::<1>)];
+pub const LOCAL_SAFEPOINT_RACE: &[Contestant] =
+    &[(OURS, at_safepoint::<true>), (FLOOR, read_clock::<1>)];
+
+#[inline(never)]
+fn at_safepoint<const IS_LOCAL: bool>(times: u64) -> Duration {
+    let mut tracer = Tracer::new();
+    let mut recorder = tracer.recorder();
+    local::register(tracer.recorder());
+    tracer.begin_pause();
+    let time =
+        for_inputs(
+            times,
+            |_| if IS_LOCAL { local::at_safepoint() } else { recorder.at_safepoint() },
+        );
+    assert_eq!(tracer.recorders().open_pause().unwrap().not_stopped.len(), 1);
+    local::unregister();
+    time
+}
+
 pub struct Scope;
 
 impl Call for Scope {
@@ -25,7 +46,7 @@ impl Call for Scope {
     }
 
     fn check(totals: &Totals, times: u64, threads: u64) {
-        let expected = (threads * times, threads * Sums::expected(times).bytes);
+        let expected = (threads * times, threads * InputSums::expected(times).bytes);
         assert_eq!((totals.marking.steps, totals.marking.bytes), expected);
     }
 }

@@ -54,14 +54,14 @@ fn for_inputs(times: u64, mut work: impl FnMut(Input)) -> Duration {
 
 /// What steps add up to.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Sums {
+pub struct InputSums {
     pub steps: u64,
     pub bytes: u64,
     pub nanos: u64,
     pub longest: u64,
 }
 
-impl Sums {
+impl InputSums {
     fn expected(times: u64) -> Self {
         let mut sums = Self::default();
         for_inputs(times, |input| sums.add(nanos(input.duration), input.bytes));
