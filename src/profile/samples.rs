@@ -16,6 +16,11 @@ use allocator_api2::alloc::System;
 use allocator_api2::vec::Vec;
 use foldhash::fast::FixedState;
 use std::io;
+use std::time::Duration;
+
+/// With this many samples on a pile, threads slow down. At the default interval, that is 2 GiB of
+/// allocation within one turn.
+const BACKLOG_SAMPLES: u64 = 4096;
 
 pub(super) static TABLES: Turns<Tables> = Turns::new(Tables {
     by_profiler: SystemMap::with_hasher_in(FixedState::with_seed(0), System),
@@ -50,6 +55,8 @@ pub(super) struct Samples {
     id: u64,
     pub switch: Switch,
     pile: Pile<Waiting>,
+    /// The number of samples on the pile. Relaxed: it only paces the threads that add to it.
+    piled: AtomicU64,
     /// Samples whose stacks lack their middle. Relaxed: a plain sum.
     pub truncated: AtomicU64,
     /// Samples that were due and could not be taken. Relaxed: a plain sum.
@@ -65,6 +72,7 @@ impl Samples {
             id: NEXT_ID.fetch_add(1, Relaxed),
             switch: Switch::default(),
             pile: Pile::default(),
+            piled: AtomicU64::new(0),
             truncated: AtomicU64::new(0),
             lost: AtomicU64::new(0),
         }
@@ -79,9 +87,19 @@ impl Samples {
                 tables.orphans.sweep(64, 1, drop);
                 self.sites(&mut tables).add(stack, weight, watch);
             }
-            None => self.pile.push(Waiting { stack: copy_of(stack), weight, watch }),
+            None => self.leave_on_pile(Waiting { stack: copy_of(stack), weight, watch }),
         }
         lease
+    }
+
+    /// Many threads that do little but sample can outrun the one whose turn it is. A short sleep,
+    /// which waits for nothing, then keeps the pile from growing without end.
+    fn leave_on_pile(&self, sample: Waiting) {
+        let backlogs = self.piled.fetch_add(1, Relaxed) / BACKLOG_SAMPLES;
+        self.pile.push(sample);
+        if backlogs > 0 {
+            std::thread::sleep(Duration::from_micros(100 * backlogs.min(10)));
+        }
     }
 
     /// The figures as they are now. It waits for the turn.
@@ -113,7 +131,10 @@ impl Samples {
     /// Our sites, with what was on the pile.
     fn sites<'a>(&self, tables: &'a mut Tables) -> &'a mut Sites {
         let sites = tables.by_profiler.entry(self.id).or_insert_with(Sites::new);
-        self.pile.take_each(|Waiting { stack, weight, watch }| sites.add(&stack, weight, watch));
+        self.pile.take_each(|Waiting { stack, weight, watch }| {
+            sites.add(&stack, weight, watch);
+            self.piled.fetch_sub(1, Relaxed);
+        });
         sites
     }
 }

@@ -165,6 +165,27 @@ fn malloc_bytes() -> usize {
 
 #[test]
 #[cfg(target_env = "gnu")]
+fn threads_that_do_nothing_but_sample_leave_no_growing_backlog() {
+    in_own_process(|| {
+        let (profiler, at_first) = (guest(1), malloc_bytes());
+        let sample = || {
+            let mut sampler = profiler.sampler();
+            let step = |site| {
+                drop(sampler.allocated(100, bulky_stack(site)));
+                if site % 500 == 0 { malloc_bytes().saturating_sub(at_first) } else { 0 }
+            };
+            (0..8000).map(step).max()
+        };
+        let peaks = thread::scope(|scope| {
+            [(); 16].map(|()| scope.spawn(sample)).map(|thread| thread.join().unwrap())
+        });
+        // All the samples together take 260 MB.
+        assert!(peaks.iter().all(|&peak| peak < Some(100_000_000)), "{peaks:?}");
+    });
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
 fn memory_follows_the_live_samples_and_a_token_never_frees() {
     in_own_process(|| {
         let (profiler, at_first) = (guest(1), malloc_bytes());
