@@ -143,8 +143,9 @@ impl Accounts {
     /// Settles the undecided steps, now that a pause has ended as one of this kind.
     pub(super) fn end_pause(&mut self, kind: Kind, progress: Progress) {
         if kind == Kind::Full {
-            self.marking_in_own_pauses
-                .merge(self.balances[MARKING][Account::Undecided as usize].steps);
+            let Balance { steps, outside_pauses } =
+                self.balances[MARKING][Account::Undecided as usize];
+            self.marking_in_own_pauses.merge(Tally { time: steps.time - outside_pauses, ..steps });
         }
         for slot in 0..self.balances.len() {
             let joins_cycle = match slot {
@@ -192,8 +193,16 @@ impl Accounts {
         take(&mut self.marking_since_collection)
     }
 
-    /// The steps carry forward, but their pauses are no longer the next record's own.
+    /// The account's steps carry forward, but their pauses are not the next record's own.
+    pub(super) fn disown_pauses(&mut self, account: Account) {
+        for balances in &mut self.balances {
+            let balance = &mut balances[account as usize];
+            balance.outside_pauses = balance.steps.time;
+        }
+    }
+
     pub(super) fn abandon(&mut self, kind: Kind) {
+        self.disown_pauses(kind.into());
         self.stages[kind as usize] = Stage::NotBegun;
         if kind == Kind::Full {
             self.marking_in_own_pauses = Tally::default();
@@ -216,7 +225,7 @@ impl Accounts {
         self.stages[record.kind as usize] = Stage::NotBegun;
         record.credited_marking = marking.into();
         if record.kind == Kind::Young {
-            // Bytes that the host gave at the end are on no step since the last collection.
+            // This brings in `Outcome::marked_bytes`, which belong to no step.
             record.marking.bytes = record.marking.bytes.max(marking.bytes);
             record.phases.slots[MARKING].1 = record.marking.into();
         } else {

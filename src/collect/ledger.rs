@@ -15,7 +15,8 @@ use crate::values::{LastToStop, PhaseSteps, Roles, Thread, TracerId, survival_pe
 use std::mem::take;
 use std::time::SystemTime;
 
-/// The place of a record that the next of its kind had to finish.
+/// The index in `Ledger::records` of a collection that was still sweeping when the next of its kind
+/// ended a pause, and so had to be finished early.
 const OVERTAKEN: usize = Kind::ALL.len();
 
 /// What the ledger needs from, and gives to, the world outside it.
@@ -128,6 +129,7 @@ impl Ledger {
             Some(missed) => {
                 // Nobody knows when it really ended, so it counts as never begun.
                 self.unsampled.mutator += missed.length;
+                self.accounts.disown_pauses(Account::Undecided);
                 self.anomaly(Anomaly::MissedEnd, 1);
             }
             None => {}
@@ -218,7 +220,7 @@ impl Ledger {
             (insert_blank(&mut self.records[place]), &mut self.earlier_pauses[place]);
         record.kind = outcome.kind;
         (record.tracer_id, record.heap_name) = (self.id, self.name);
-        // This takes its place among the record's few names before the workers do.
+        // A record has room for few names, so an earlier pause's last thread gets one first.
         record.roles.name(pauses.latest_thread());
         let survey = Survey { interval_samples: Some(self.samples), ..survey };
         pauses.add(pause, outlet.survey(survey, true, &mut record.roles), outcome);
@@ -287,6 +289,7 @@ impl Ledger {
     pub(super) fn abandon_pause(&mut self, outlet: &mut impl Outlet) {
         if let Some(pause) = self.close_pause(outlet) {
             self.lifetime.abandon_pauses(1, pause.length);
+            self.accounts.disown_pauses(Account::Undecided);
             outlet.pause_ended(pause, None);
         }
     }

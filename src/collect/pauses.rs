@@ -23,7 +23,7 @@ pub(super) struct Pauses {
     last: Nanos,
     time_to_safepoint: Option<Nanos>,
     usage: Option<ProcessUsage>,
-    /// The latest of the pauses' last threads to stop.
+    /// That of the longest pause, which is the one that a verdict is about.
     last_to_stop: Option<LastToStop<Option<Thread>>>,
     reason: Option<&'static str>,
     collector_reason: Option<&'static str>,
@@ -39,7 +39,9 @@ impl Pauses {
         self.count += 1;
         self.start.get_or_insert(pause.start);
         self.sum += pause.length;
-        self.longest = self.longest.max(pause.length);
+        if pause.length >= self.longest {
+            (self.longest, self.last_to_stop) = (pause.length, last_to_stop);
+        }
         self.last = pause.length;
         if let Some(wait) = pause.time_to_safepoint {
             *self.time_to_safepoint.get_or_insert_default() += wait;
@@ -47,14 +49,11 @@ impl Pauses {
         if let Some(usage) = pause.usage {
             self.usage.get_or_insert_default().merge(usage);
         }
-        if last_to_stop.map(|last| last.late) > self.last_to_stop.map(|last| last.late) {
-            self.last_to_stop = last_to_stop;
-        }
         self.reason = outcome.reason.or(self.reason);
         self.collector_reason = outcome.collector_reason.or(self.collector_reason);
     }
 
-    /// The thread that the record will name as the last to stop, unless a later pause has a later one.
+    /// The thread that the record will name as the last to stop, unless a later pause is longer.
     pub(super) fn latest_thread(&self) -> Option<Thread> {
         self.last_to_stop?.who
     }

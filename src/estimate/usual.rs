@@ -75,7 +75,7 @@ impl PhaseFigures {
             _ => (record.phases.slots[slot].1, share.outside_pauses),
         };
         let Tally { steps, bytes, time, .. } = steps;
-        // A log that has no threads does not say which steps came after the last pause either.
+        // Without figures by thread, as in an older log, a sweep's steps look like the pause's.
         if time <= outside || share.threads == 0 && record.end > record.last_pause_end {
             return Self::default();
         }

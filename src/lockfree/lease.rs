@@ -43,7 +43,7 @@ impl Lease {
         load_own(unsafe { self.0.as_ref() }) as u32
     }
 
-    /// The lease as a number, to keep in an atomic. It goes on.
+    /// Turns the lease into a number that an atomic can hold, without ending it.
     pub fn into_bits(self) -> u64 {
         ManuallyDrop::new(self).0.as_ptr().expose_provenance() as u64
     }

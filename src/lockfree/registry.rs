@@ -54,7 +54,7 @@ struct Chunk<T: Send + Sync, M: Memory> {
     owned: AtomicU64,
     /// A bit for each slot that was released since the last drain.
     released: AtomicU64,
-    /// A bit for each slot that a drain has visited, until a revisit lets it go.
+    /// A bit for each slot that was drained since the last `revisit`, or that its callback kept.
     visited: Cursor,
     next: OnceBox<Self, M>,
     slots: [OnceBox<T, M>; CHUNK_SLOTS],

@@ -107,7 +107,7 @@ struct Checkpoint {
 /// The running totals at the last drain. Only the collector writes them.
 #[derive(Default)]
 struct Cut {
-    /// The writer reads this too. Its load has no partner, since a late value is harmless.
+    /// The writer reads this too, with Relaxed: a stale cut at worst makes the maximum a bound.
     step: Cursor,
     bytes: Cursor,
     nanos: Cursor,
@@ -183,6 +183,11 @@ impl<Extra: Default> StepRings<Extra> {
         &self.rings[slot].extra
     }
 
+    #[inline]
+    pub(crate) fn slots(&self) -> usize {
+        self.rings.len()
+    }
+
     /// Each ring's extra and running totals, for any thread. Their `longest` means nothing.
     pub(crate) fn totals(&self) -> impl Iterator<Item = (&Extra, StepTotals)> {
         self.rings
@@ -192,6 +197,7 @@ impl<Extra: Default> StepRings<Extra> {
     }
 
     #[inline(always)]
+    #[cfg_attr(gc_tracer_loom, expect(clippy::modulo_one, reason = "a line holds one ring there"))]
     fn sequence(&self, slot: usize) -> &Sequence {
         &self.sequences[slot / SequenceLine::RINGS].0[slot % SequenceLine::RINGS]
     }
@@ -204,7 +210,7 @@ pub(crate) struct Shortcut<Extra> {
     rings: NonNull<Ring<Extra>>,
     /// How many rings there are, or 0 if the shortcut is closed.
     slots: u32,
-    /// The same, or 0 while the caller wants notice of each step. The usual step tests only this.
+    /// Equal to `slots`, or 0 to make every push call its `notice`. The usual step tests only this.
     slots_without_notice: u32,
 }
 

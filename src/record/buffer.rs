@@ -4,7 +4,7 @@ use super::flight::Track;
 use super::owner::Owner;
 use super::safepoint::Arrival;
 use super::survey::{Account, Books, PhaseBook};
-use crate::lockfree::{Counter, Cursor, Drained, StepRings};
+use crate::lockfree::{Counter, Cursor, Drained, StepRings, StepTotals};
 use crate::values::{Allocated, Anomaly, Nanos, Space, Tally};
 
 /// Whose time a buffer's steps take.
@@ -50,8 +50,8 @@ pub(crate) struct Buffer {
     allocated_drained: [Cursor; Space::COUNT],
     pub(super) arrival: Arrival,
     pub(super) steps: StepRings<PhaseBook>,
-    /// The time in the rings that is not to count as the mutator's, because it does so as that of
-    /// steps inside a step, or as a stall.
+    /// Time in the rings to subtract from the mutator's, because inner steps or a stall have
+    /// already counted it.
     nested_nanos: Counter,
     nested_nanos_drained: Cursor,
     track: Option<Box<Track>>,
@@ -97,11 +97,19 @@ impl Buffer {
     #[inline(always)]
     pub(super) fn step(&self, slot: usize, time: Nanos, nested: Nanos, bytes: u64) {
         // This comes first, so that a drain that finds the step finds this too.
-        if nested > Nanos::ZERO {
+        if nested > Nanos::ZERO && slot < self.steps.slots() {
             self.nested_nanos.add(nested.0);
         }
         if !self.steps.push(slot, time.0, bytes) {
             self.foreign_step(time, bytes);
+        }
+    }
+
+    /// Call before recording a step that overlapped a pause, whose length is no stall's.
+    #[cold]
+    pub(super) fn expect_step_across_pause(&self, slot: usize, time: Nanos) {
+        if slot < self.steps.slots() {
+            self.steps.extra(slot).nanos_across_pause.set(time.0);
         }
     }
 
@@ -179,7 +187,10 @@ impl Buffer {
                 }
                 Drained::Deferred => return sink.anomaly(Anomaly::DeferredSteps, 1),
             };
-            (time, longest) = (time + Nanos(sums.nanos), longest.max(Nanos(sums.longest)));
+            time += Nanos(sums.nanos);
+            if role == Role::Mutator && sums.longest > longest.0 {
+                longest = longest.max(self.longest_outside_pauses(book, sums));
+            }
             self.books.add_steps(book, slot, sink.steps(slot, sums.into()), since_step, sums.nanos);
         });
         if role == Role::Mutator {
@@ -192,6 +203,16 @@ impl Buffer {
         }
     }
 
+    /// A ring keeps only its longest step. If that overlapped a pause, the others' mean stands in.
+    #[inline]
+    fn longest_outside_pauses(&self, book: &PhaseBook, sums: StepTotals) -> Nanos {
+        let nested = self.nested_nanos.get().wrapping_sub(self.nested_nanos_drained.position());
+        Nanos(match nested >= sums.longest && book.nanos_across_pause.get() == sums.longest {
+            true => sums.nanos.saturating_sub(sums.longest) / (sums.steps - 1).max(1),
+            false => sums.longest,
+        })
+    }
+
     #[cold]
     fn drain_rare(&self, role: Role, sink: &mut impl Sink) {
         let (counters, cursors) = (&self.rare, &self.rare_drained);
@@ -201,9 +222,11 @@ impl Buffer {
             time: Nanos(cursors.foreign_nanos.advance_to(counters.foreign_nanos.get())),
             longest: Nanos::ZERO,
         });
-        let stalled = Nanos(cursors.stall_nanos.advance_to(counters.stall_nanos.get()));
+        // The owner starts `longest_stall` afresh once it sees the cursor move, so that is read first.
+        let (total, longest) = (counters.stall_nanos.get(), Nanos(self.longest_stall.get()));
+        let stalled = Nanos(cursors.stall_nanos.advance_to(total));
         if role == Role::Mutator {
-            sink.stalls(stalled, stalled.min(Nanos(self.longest_stall.get())));
+            sink.stalls(stalled, stalled.min(longest));
         }
         let reversals = cursors.clock_reversals.advance_to(counters.clock_reversals.get());
         sink.anomaly(Anomaly::ClockReversal, reversals);

@@ -21,8 +21,8 @@ impl Start {
 
 #[derive(Default)]
 pub(super) struct Nesting {
-    /// A wrapping total, in nanoseconds, of the thread's time in steps. What it gains between a
-    /// step's start and its end is the time of the steps inside that one.
+    /// A wrapping total, in nanoseconds, of the thread's time in steps outside pauses. What it
+    /// gains between a step's start and its end is the time of the steps inside that one.
     counted: u64,
     /// A bit for the slot of each phase that has a timer running.
     pub timed_phases: u64,

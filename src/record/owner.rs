@@ -13,7 +13,8 @@ use bytemuck::{Pod, Zeroable};
 #[repr(C)]
 pub(super) struct Identity {
     thread: ThreadWords,
-    /// The owner's tenure, which is odd, less one if the host did not choose the name.
+    /// The owner's tenure. That is always odd, so its lowest bit is free to say instead whether
+    /// the host chose the name.
     tenure_and_naming: u64,
 }
 
@@ -67,7 +68,13 @@ impl Owner {
     /// Call before the new owner of `buffer` records anything.
     pub(super) fn arrive(&self, buffer: &Buffer, thread: Thread) {
         self.tenure.add(1);
-        self.identity.post(bytemuck::cast(Identity::new(thread, self.tenure(), false)), || {
+        self.take_over(buffer, thread, false);
+    }
+
+    /// Says that only what `buffer` gets from now on is the work of `thread`.
+    pub(super) fn take_over(&self, buffer: &Buffer, thread: Thread, is_named_by_host: bool) {
+        let identity = Identity::new(thread, self.tenure(), is_named_by_host);
+        self.identity.post(bytemuck::cast(identity), || {
             self.inherited_bytes
                 .iter()
                 .zip(buffer.running_allocation().0)

@@ -13,9 +13,14 @@ pub(super) struct MutatorClock(u64);
 impl MutatorClock {
     pub(super) const START: Self = Self(0);
 
+    #[inline]
+    pub(super) fn is_paused(self) -> bool {
+        self.0 & 1 == 1
+    }
+
     /// The reading at `now`, doubled so that it wraps as the word does.
     fn doubled_reading(self, now: Ticks) -> u64 {
-        if self.0 & 1 == 1 { self.0 - 1 } else { (now.0 << 1).wrapping_sub(self.0) }
+        if self.is_paused() { self.0 - 1 } else { (now.0 << 1).wrapping_sub(self.0) }
     }
 
     /// The ticks outside pauses from `start`, when the clock was `earlier`, until `now`.

@@ -50,7 +50,8 @@ use std::time::Duration;
 pub struct Recorder {
     /// This is declared before `shared`, which it points into, so that it is dropped first.
     buffer: Claim<CachePadded<Buffer>>,
-    /// It is closed if there is a timeline, and gives notice of steps while a timer or lap runs.
+    /// The fast path to the rings. It is closed if there is a timeline. While a timer or lap runs,
+    /// it tells `nesting` of each step.
     shortcut: Shortcut<PhaseBook>,
     phase_ids: PhaseIds,
     nesting: Nesting,
@@ -100,7 +101,12 @@ impl Recorder {
     #[inline(always)]
     pub fn step(&mut self, phase: Phase, duration: Duration, bytes: u64) {
         let (slot, time) = (self.phase_ids.slot(phase), Nanos::from(duration));
-        if !self.shortcut.push(slot, time.0, bytes, || self.nesting.count(time)) {
+        let notice = || {
+            if !self.shared.board.clock().is_paused() {
+                self.nesting.count(time);
+            }
+        };
+        if !self.shortcut.push(slot, time.0, bytes, notice) {
             step_without_shortcut(&self.buffer, &self.shared, slot, time, bytes);
         }
     }
@@ -140,7 +146,7 @@ impl Recorder {
     /// ```
     #[inline(always)]
     pub fn lap(&mut self, phase: Phase, bytes: u64) {
-        let end = self.step_since(self.lap_start, self.phase_ids.slot(phase), bytes, false);
+        let end = self.step_since(self.lap_start, self.phase_ids.slot(phase), bytes);
         self.begin_lap(end);
     }
 
@@ -195,9 +201,16 @@ impl Recorder {
     }
 
     fn identify_as(&mut self, thread: Thread, is_named_by_host: bool) {
-        let previous = self.buffer.owner.read(|owner| Some(owner.thread()));
-        self.buffer.owner.rename(thread, is_named_by_host);
-        let is_renamed = previous.is_none_or(|previous| previous.name() != thread.name());
+        let previous = self.buffer.owner.read(|owner| Some(*owner));
+        let is_renamed = previous.is_none_or(|owner| owner.thread().name() != thread.name());
+        // A name that the host chose and keeps is that of a task, which may move between threads.
+        let is_handed_over = previous.is_some_and(|owner| {
+            owner.thread().os_id() != thread.os_id() && (is_renamed || !owner.is_named_by_host())
+        });
+        match is_handed_over {
+            true => self.buffer.owner.take_over(&self.buffer, thread, is_named_by_host),
+            false => self.buffer.owner.rename(thread, is_named_by_host),
+        }
         if let Some(track) = self.buffer.track().filter(|_| is_renamed) {
             track.rename(thread.name());
         }
@@ -210,7 +223,7 @@ impl Recorder {
 
     #[inline(always)]
     fn begin_lap(&mut self, now: Ticks) {
-        // Nothing says when the last lap has been, so from now on one is always running.
+        // Laps have no call that stops them, so from now on any step may lie inside one.
         self.shortcut.want_notice(true);
         self.lap_start = self.nesting.start(now, self.shared.board.clock());
     }
@@ -220,26 +233,31 @@ impl Recorder {
     pub(super) fn end_timer(&mut self, Timed { slot, start, outer_phases }: Timed, bytes: u64) {
         self.nesting.timed_phases = outer_phases;
         self.shortcut.want_notice(outer_phases != 0 || self.lap_start.ticks != Ticks::NEVER);
-        self.step_since(start, slot, bytes, outer_phases & bit_of(slot) != 0);
+        self.step_since(start, slot, bytes);
     }
 
     /// Records a step that ends now, and returns that time. A step inside a timer of its own
     /// phase adds no time, because that timer's step will.
     #[inline(always)]
-    fn step_since(&mut self, start: Start, slot: usize, bytes: u64, is_inside_own: bool) -> Ticks {
+    fn step_since(&mut self, start: Start, slot: usize, bytes: u64) -> Ticks {
         let timebase = &self.shared.timebase;
         let end = timebase.now();
         let time = timebase.between(start.ticks, end).unwrap_or_else(|| {
             self.buffer.clock_reversed();
             Nanos::ZERO
         });
+        let is_inside_own = self.nesting.timed_phases & bit_of(slot) != 0;
         let added = if is_inside_own { Nanos::ZERO } else { time };
-        let counted_apart = if self.shared.board.clock() == start.mutator_clock {
-            self.nesting.count_since(start, added)
-        } else {
+        let clock = self.shared.board.clock();
+        let counted_apart = if clock != start.mutator_clock {
             // A pause began or ended meanwhile, so the drain cannot tell on which side it lay.
             stall(&self.buffer, &self.shared, &mut self.nesting, start, end, added);
+            self.buffer.expect_step_across_pause(slot, added);
             added
+        } else if clock.is_paused() {
+            Nanos::ZERO
+        } else {
+            self.nesting.count_since(start, added)
         };
         self.buffer.step(slot, added, counted_apart, bytes);
         if self.buffer.track().is_some() {

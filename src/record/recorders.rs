@@ -153,7 +153,7 @@ impl fmt::Display for OpenPause {
         }
         match self.not_stopped.len() {
             0 => f.write_str(", and every mutator has stopped."),
-            ..=MOST_SHOWN => f.write_str("."),
+            1..=MOST_SHOWN => f.write_str("."),
             all => write!(f, " and {} more.", all - MOST_SHOWN),
         }
     }

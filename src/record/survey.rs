@@ -2,14 +2,14 @@
 //!
 //! The ledger adds all threads' steps up. Beside that, the collector keeps each thread's part in
 //! *books* inside that thread's buffer, where they need no memory of their own. A *survey* is one
-//! pass over those books. Only the collector may use anything here.
+//! pass over those books. Only the collector may use the books.
 
 use super::buffer::Buffer;
 use super::owner::InheritedSteps;
 use super::pause_board::PauseState;
 use super::safepoint::Stamp;
 use super::{Shared, Ticks};
-use crate::lockfree::{Cursor, set_bits};
+use crate::lockfree::{Counter, Cursor, set_bits};
 use crate::values::{LastToStop, Nanos, PHASE_SLOTS, Roles, Thread};
 use arrayvec::ArrayVec;
 use std::cmp::Reverse;
@@ -40,6 +40,8 @@ pub(super) struct PhaseBook {
     /// By account. One is valid only while its bit in [`Books::slots`] is set.
     balances: [Balance; 3],
     pub inherited: InheritedSteps,
+    /// The length of the latest step that overlapped a pause. The owner writes it.
+    pub nanos_across_pause: Counter,
 }
 
 #[derive(Default)]
@@ -48,8 +50,8 @@ pub(super) struct Books {
     slots: [Cursor; 3],
     /// The buffer's wrapping total of bytes when the current interval began.
     interval_start: Cursor,
-    /// Bytes that were drained inside a pause. They belong to the next interval, unless the
-    /// ledger has taken a sample since, which `late_sample` tells.
+    /// Bytes that were drained inside a pause. They belong to the next interval, for as long as
+    /// `late_sample` equals the ledger's count of samples.
     late_bytes: Cursor,
     late_sample: Cursor,
 }

@@ -161,7 +161,8 @@ pub struct Collection {
     /// The stalls in its interval: the thread time that mutators spent outside pauses on steps of
     /// the collector's work, or [waiting for memory](crate::Recorder::lap_stalled).
     pub mutator_step_time: Duration,
-    /// The longest of those steps and waits, if there were any.
+    /// The longest of those steps and waits, if there were any. Where a timer overlapped a pause,
+    /// the steps of its phase that were drained with it count here with their mean length.
     pub longest_mutator_step: Option<Duration>,
     /// The bytes allocated in its interval.
     pub allocated: Allocated,

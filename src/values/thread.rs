@@ -142,7 +142,7 @@ impl Roles {
 /// It can name eight different threads, and beyond that leaves out those of the shortest phases.
 impl Collection {
     /// The last mutator to call [`at_safepoint`](crate::Recorder::at_safepoint), and how long
-    /// after the pause's begin that was. Of several pauses, it is for the one with the latest.
+    /// after the pause's begin that was. Of several pauses, it is for the longest.
     pub fn last_to_stop(&self) -> Option<(&Thread, Duration)> {
         let LastToStop { who, late, .. } = self.roles.last_to_stop?;
         Some((self.roles.thread(who)?, late.into()))

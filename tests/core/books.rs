@@ -240,3 +240,25 @@ fn assert_balanced(rig: &Rig, records: &[Collection], seed: u64) {
         assert_eq!(sum, figures(totals.phases.get(phase).unwrap()), "seed {seed}");
     }
 }
+
+#[test]
+fn a_lap_inside_a_timer_of_its_phase_adds_no_time() {
+    let mut rig = Rig::new();
+    let mut timer = rig.recorder.time(Phase::MARKING);
+    timer.start_lap();
+    rig.clock.advance(ms(8));
+    timer.lap(Phase::MARKING, 5);
+    drop(timer);
+    assert_eq!(figures(rig.collect(1, Outcome::full()).marking), (2, 5, ms(8), ms(8)));
+}
+
+#[test]
+fn an_abandoned_pauses_marking_lies_outside_the_next_records_pauses() {
+    let mut rig = Rig::new();
+    rig.tracer.begin_pause();
+    rig.mark(1000, 50);
+    rig.wait(50);
+    rig.tracer.abandon_pause();
+    let record = pause_that_marks(&mut rig, 2, Outcome::full()).unwrap();
+    assert_eq!((record.marking.duration, record.marking_outside_pauses), (ms(52), ms(50)));
+}

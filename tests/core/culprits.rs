@@ -297,3 +297,57 @@ fn a_log_line_keeps_all_of_it() {
     );
     assert_eq!(read.longest_mutator_step, Some(ms(2)));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_recorder_that_is_handed_over_does_not_name_its_new_thread_for_old_work() {
+    let mut tracer = Tracer::new();
+    let mut recorder = named(tracer.recorder(), "first");
+    recorder.allocated(Space::Young, 1 << 30);
+    let mut recorder = std::thread::spawn(|| named(recorder, "second")).join().unwrap();
+    let mut collect = || {
+        tracer.begin_pause();
+        tracer.end_pause(Outcome::young()).unwrap()
+    };
+    assert_eq!(top_allocator(&collect()), None);
+    recorder.allocated(Space::Young, 7);
+    assert_eq!(top_allocator(&collect()), Some(("second", 7)));
+}
+
+#[test]
+fn of_several_pauses_the_last_to_stop_is_that_of_the_longest() {
+    let mut rig = Rig::new();
+    let mut pause = |name, late, work, outcome| {
+        let mut mutator = named(rig.tracer.recorder(), name);
+        rig.tracer.begin_pause();
+        rig.wait(late);
+        mutator.at_safepoint();
+        rig.wait(work);
+        rig.tracer.end_pause(outcome)
+    };
+    pause("late", 20, 1, Outcome::cycle_continues());
+    let record = pause("punctual", 1, 40, Outcome::full()).unwrap();
+    assert_eq!(last_to_stop(&record), Some(("punctual", ms(1))));
+}
+
+#[test]
+fn what_a_mutator_does_inside_a_pause_changes_no_stall_outside_it() {
+    let mut rig = Rig::new();
+    let stalls = |record: Collection| (record.mutator_step_time, record.longest_mutator_step);
+    rig.recorder.start_lap();
+    rig.wait(5);
+    rig.tracer.begin_pause();
+    rig.mark(1, 20);
+    rig.wait(20);
+    rig.tracer.end_pause(Outcome::young());
+    rig.recorder.lap_stalled();
+    assert_eq!(stalls(rig.collect(1, Outcome::young())), (ms(5), Some(ms(5))));
+
+    let around_the_pause = rig.recorder.time(Phase::MARKING);
+    rig.tracer.begin_pause();
+    rig.clock.advance(ms(100));
+    rig.tracer.end_pause(Outcome::young());
+    drop(around_the_pause);
+    (0..1000).for_each(|_| rig.mark(1, 0.01));
+    assert_eq!(stalls(rig.collect(1, Outcome::young())), (ms(10), Some(ms(0.01))));
+}

@@ -46,6 +46,8 @@ fn other_lines_are_passed_over_and_damaged_ones_named() {
         Err(LineError::BadValue("gc.pauses"))
     );
     assert_eq!(read(&line.replace("gc.format=1", "gc.format=2")), Err(LineError::NewerFormat));
+    let with_new_key = line.replace("gc.format=1", "gc.format=2 novelty=abc");
+    assert_eq!(read(&with_new_key), Err(LineError::NewerFormat));
 }
 
 #[test]

@@ -63,7 +63,10 @@ impl Job for HangReporter {
         let pauses = self.heaps.with(|heaps| mem::take(&mut heaps.hung_pauses.unreported));
         for pause in pauses.into_iter().flatten() {
             // A panic has been reported by then, and must not hide the next heap's pause.
-            let _ = self.errors.attempt(|| Ok((self.report)(&pause)));
+            let _ = self.errors.attempt(|| {
+                (self.report)(&pause);
+                Ok(())
+            });
         }
         Ok(())
     }

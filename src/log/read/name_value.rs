@@ -55,7 +55,9 @@ fn split<'a>(
             Meaning::Fixed(key) => values.0[key as usize] = Some(text),
             Meaning::PhaseTime => latest_time = Some((name, time(text).ok_or(bad)?.into())),
             Meaning::PhaseSteps => {
-                let ((name, time), steps) = latest_time.take().zip(count(text)).ok_or(bad)?;
+                let of_this_phase =
+                    latest_time.take().filter(|&(phase, _)| name.starts_with(phase));
+                let ((name, time), steps) = of_this_phase.zip(count(text)).ok_or(bad)?;
                 if phases.iter().any(|&(earlier, _)| earlier == name) {
                     return Err(LineError::Garbled);
                 }
@@ -81,7 +83,11 @@ pub(super) fn read(
     record: &mut Collection,
 ) -> Parsed<()> {
     *record = Collection::new(Kind::Young);
-    let mut line = split(body, order, names, record)?;
+    // A later format may give a key a value that this one does not allow.
+    let mut line = split(body, order, names, record).map_err(|error| {
+        let format = body.split(' ').find_map(|pair| pair.strip_prefix("gc.format="));
+        if format.and_then(count) > Some(keys::VERSION) { LineError::NewerFormat } else { error }
+    })?;
     if line.required(Format, count)? > keys::VERSION {
         return Err(LineError::NewerFormat);
     }
