@@ -10,6 +10,7 @@ macro_rules! pages {
 
 pages! {
     instrumenting = "instrumenting.md",
+    causes = "causes.md",
     loom = "loom.md",
     #[cfg(any(not(doctest), all(feature = "profile", feature = "prometheus", feature = "timeline")))]
     production = "production.md",
