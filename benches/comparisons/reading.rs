@@ -58,12 +58,58 @@ pub fn compare() {
         }
     }
     std::fs::remove_file(path).unwrap();
+    scaling(&logs::of_mmtk("--workload phases"));
+}
+
+/// The time for ten times as many files, and for ten times as many heaps of one name.
+fn scaling(sample: &str) {
+    const LINES_EACH: usize = 20;
+    let (folder, path) = (tempfile::tempdir().unwrap(), scratch("scaling.log"));
+    let date = Regex::new(r"(gc\.unix_time=)(\d+)").unwrap();
+    println!(
+        "\n| of {LINES_EACH} lines each | files, ms | replicas of one name, ms |\n|--:|--:|--:|"
+    );
+    for count in [500, 5000] {
+        repeat(
+            sample,
+            (2 * count * LINES_EACH * sample.len() / sample.lines().count()) as u64,
+            &path,
+        );
+        let log = std::fs::read_to_string(&path).unwrap();
+        let lines: Vec<_> = log.split_inclusive('\n').collect();
+        let (mut of_files, mut of_replicas) = (report(), report());
+        for (number, part) in lines.chunks(LINES_EACH).take(count).enumerate() {
+            let file = folder.path().join(format!("gc-{number}.log"));
+            std::fs::write(&file, part.concat()).unwrap();
+            of_files.arg(file);
+        }
+        let replicas = lines[..LINES_EACH]
+            .iter()
+            .flat_map(|line| (0..count).map(|replica| later_by(&date, line, replica as u64)));
+        std::fs::write(&path, replicas.collect::<String>()).unwrap();
+        of_replicas.arg(&path);
+        let [files, replicas] = [of_files, of_replicas].map(|mut command| {
+            command.stdout(Stdio::null());
+            [(); 3].map(|()| 1e3 * measure(&mut command).0).into_iter().fold(f64::MAX, f64::min)
+        });
+        println!("| {count} | {files:.0} | {replicas:.0} |");
+    }
+    std::fs::remove_file(path).unwrap();
+}
+
+/// The line as a replica would print it that started this many milliseconds later.
+fn later_by(date: &Regex, line: &str, ms: u64) -> String {
+    let later = |parts: &regex::Captures<'_>| {
+        format!("{}{}", &parts[1], parts[2].parse::<u64>().unwrap() + ms)
+    };
+    date.replace(line, later).into_owned()
 }
 
 /// Writes the sample's GC lines again and again, as one long run. Returns how many.
 fn repeat(sample: &str, bytes: u64, path: &Path) -> u64 {
     let moving =
-        Regex::new(r"(\] +|gc\.sequence=|gc\.(?:start|last_pause_end|end)=)(\d+)").unwrap();
+        Regex::new(r"(\] +|gc\.sequence=|gc\.(?:start|last_pause_end|end|unix_time)=)(\d+)")
+            .unwrap();
     let lines: Vec<_> = sample.lines().filter(|line| line.starts_with('[')).collect();
     let length_ms: u64 = moving.captures(lines[lines.len() - 1]).unwrap()[2].parse().unwrap();
     let (mut out, mut written, mut count) = (BufWriter::new(File::create(path).unwrap()), 0, 0);

@@ -1,11 +1,16 @@
-//! `gc-tracer report`, run as users run it.
+//! The `gc-tracer` command, run as users run it.
 
 #[path = "../common/mod.rs"]
 mod common;
 
+mod changes;
+mod crashes;
+mod files;
+mod findings;
 mod node;
 mod outputs;
 mod own_logs;
+mod profiles;
 mod saved_logs;
 
 use serde_json::Value;
@@ -22,6 +27,7 @@ const FORMAT_1: &str = include_str!("samples/format-1.log");
 
 struct Run {
     succeeded: bool,
+    code: Option<i32>,
     out: String,
     errors: String,
 }
@@ -35,10 +41,14 @@ fn command(arguments: &[&str], log: impl AsRef<[u8]>) -> Command {
 }
 
 fn run(arguments: &[&str], log: impl AsRef<[u8]>) -> Run {
-    let output = command(arguments, log).output().unwrap();
+    finish(&mut command(arguments, log))
+}
+
+fn finish(command: &mut Command) -> Run {
+    let output = command.output().unwrap();
     let [out, errors] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Run { succeeded: output.status.success(), out, errors }
+    Run { succeeded: output.status.success(), code: output.status.code(), out, errors }
 }
 
 /// Standard output of a run that had nothing to warn of.
@@ -53,6 +63,27 @@ fn clean(arguments: &[&str], log: impl AsRef<[u8]>) -> String {
 fn heaps(log: impl AsRef<[u8]>) -> Vec<Value> {
     let summary: Value = serde_json::from_str(&clean(&["--json"], log)).unwrap();
     summary["heaps"].as_array().unwrap().clone()
+}
+
+/// The ids of a heap's findings.
+fn ids(heap: &Value) -> Vec<String> {
+    let findings = heap["findings"].as_array().unwrap().iter();
+    findings.map(|finding| finding["id"].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn page(log: &str) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    clean(&["--html", file.path().to_str().unwrap()], log);
+    std::fs::read_to_string(file).unwrap()
+}
+
+/// A line of `--trace-gc`, with sizes in MiB.
+fn node_line(time_ms: u32, kind: &str, before: f64, after: f64, pause_ms: f64) -> String {
+    format!(
+        "[7:0xab0] {time_ms:8} ms: {kind} {before:.1} (300.0) -> {after:.1} (300.0) MB, \
+         {pause_ms:.2} / 0.00 ms  (average mu = 0.900, current mu = 0.900) allocation failure; \n"
+    )
 }
 
 type Row = HashMap<String, String>;

@@ -160,3 +160,67 @@ fn the_lines_that_node_repeats_when_out_of_memory_count_once() {
     );
     assert_eq!(rows(log).len(), 24 + 2 * 12);
 }
+
+#[test]
+fn every_short_form_since_node_6_reads() {
+    let sizes = "70.0 (90.0) -> 60.0 (90.0) MB,";
+    let steps = "(+ 2.0 ms in 9 steps since start of marking, biggest step 1.0 ms";
+    let mu = "(average mu = 0.900, current mu = 0.900)";
+    let old = "GC in old space requested";
+    for (name, rest, expected) in [
+        (
+            "Mark-sweep",
+            format!("40.0 / 0.0 ms [allocation failure] [{old}]."),
+            ["full", "allocation failure", old],
+        ),
+        (
+            "Mark-sweep",
+            format!("40.0 / 0 ms {steps}) [GC interrupt] [{old}]."),
+            ["full", "GC interrupt", old],
+        ),
+        (
+            "Scavenge",
+            "40.0 / 0.0 ms (+ 1.0 ms in 2 steps since last GC) [idle task].".into(),
+            ["young", "idle task", ""],
+        ),
+        (
+            "Scavenge",
+            "40.0 / 0.0 ms  allocation failure ".into(),
+            ["young", "allocation failure", ""],
+        ),
+        (
+            "Mark-sweep",
+            format!(
+                "40.0 / 0.0 ms  {steps}, walltime since start of marking 9 ms) last resort {old}"
+            ),
+            ["full", "last resort", old],
+        ),
+        (
+            "Mark-sweep (reduce)",
+            format!("40.0 / 0.0 ms  {mu} testing {old}"),
+            ["full", "testing", old],
+        ),
+        ("Scavenge", format!("40.0 / 0.0 ms  {mu} task level=info"), ["young", "task", ""]),
+        (
+            "Incremental Minor Mark-Sweep",
+            format!("pooled: 0.0 MB, 40.00 / 0.00 ms {mu} task; "),
+            ["young", "task", ""],
+        ),
+    ] {
+        let row = rows(format!("[7:0xab0]     9000 ms: {name} {sizes} {rest}\n")).remove(0);
+        assert_eq!(["kind", "reason", "collector_reason"].map(|name| &*row[name]), expected);
+        assert_eq!(row["pause_ms"], "40.000");
+    }
+}
+
+#[test]
+fn the_pairs_of_node_6_and_8_read() {
+    let sizes = "total_size_before=9000 total_size_after=4000 allocated=9000 promoted=100 semi_space_copied=100 promotion_ratio=5.0% semi_space_copy_rate=5.0% context_disposal_rate=0.0";
+    let log = format!(
+        "[6:0xab0] 10 ms: pause=3.0 mutator=5.0 gc=ms mark=1.0 steps_count=7 steps_took=2.5 longest_step=0.5 {sizes} compaction_speed=1\n\
+         [8:0xab0] 10 ms: pause=1.0 mutator=5.0 gc=s scavenge.weak_global_handles.identify=0.00scavenge.weak_global_handles.process=0.00scavenge.parallel=0.75 {sizes}"
+    );
+    let heaps = heaps(log);
+    assert_eq!(heaps[0]["stalls"], serde_json::json!({"total_ms": 2.5, "longest_ms": 0.5}));
+    assert_eq!(heaps[1]["phases"][0]["name"], "scavenge.parallel");
+}

@@ -1,15 +1,9 @@
 //! The terminal, the table and the page.
 
 use crate::common::*;
-use crate::{FORMAT_1, NODE_20, clean, command, heaps, rows, run};
+use crate::{FORMAT_1, NODE_20, clean, command, heaps, page, rows, run};
 use gc_tracer::Outcome;
 use std::fmt::Write;
-
-fn page(log: &str) -> String {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    clean(&["--html", file.path().to_str().unwrap()], log);
-    std::fs::read_to_string(file).unwrap()
-}
 
 #[test]
 fn the_summary_reads_as_text() {
@@ -20,7 +14,7 @@ fn the_summary_reads_as_text() {
         "4 collections (3 young, 1 full) in 60.50 ms, mutator utilization 82.6%",
         "full: heap 90% full 1 7.00 ms",
         "young 3 3.50 ms 1.00 ms 2.00 ms 2.00 ms 2.00 ms 2.00 ms",
-        "full: heap 90% full 4.00 ms 39 ms",
+        "full: heap 90% full 4.00 ms 39 ms usual",
         "allocation rate 1.5 MiB/s 1.5 MiB/s",
         "in any 10 ms 60.0%",
     ] {
@@ -61,9 +55,9 @@ fn a_long_logs_page_is_small_and_keeps_the_outlier() {
     let high_dots = |page: &str| {
         let plot = page.split("<svg").nth(2).unwrap();
         let heights = plot
-            .split(" cy=\"")
+            .split("<circle cx=")
             .skip(1)
-            .map(|rest| rest[..rest.find('"').unwrap()].parse::<i32>().unwrap());
+            .map(|rest| rest.split('"').nth(3).unwrap().parse::<i32>().unwrap());
         heights.filter(|&height| height < 100).count()
     };
     let (even, spiked) = (page(&log("1.0")), page(&log("900.0")));
@@ -94,4 +88,40 @@ fn a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not() {
             );
         }
     }
+}
+
+#[test]
+fn the_page_is_written_though_nobody_reads_the_rows() {
+    let (page, (_, closed)) = (tempfile::NamedTempFile::new().unwrap(), std::io::pipe().unwrap());
+    let log: String =
+        (1..=3000).map(|n| crate::node_line(10 * n, "Scavenge", 9.0, 1.0, 1.0)).collect();
+    let arguments = ["--csv", "--html", page.path().to_str().unwrap()];
+    assert!(command(&arguments, log).stdout(closed).status().unwrap().success());
+    assert!(std::fs::read_to_string(page).unwrap().contains("3000 collections"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_live_pipe_gives_rows_as_they_come_and_its_report_at_ctrl_c() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::Stdio;
+    let page = tempfile::NamedTempFile::new().unwrap();
+    let mut command = command(&["--csv", "--html", page.path().to_str().unwrap()], "");
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut pipe = child.stdin.take().unwrap();
+    let mut rows = BufReader::new(child.stdout.take().unwrap()).lines().skip(1);
+    for n in 1..=3 {
+        pipe.write_all(crate::node_line(10 * n, "Scavenge", 9.0, 1.0, 1.0).as_bytes()).unwrap();
+        assert!(rows.next().unwrap().unwrap().starts_with(&format!("7:0xab0,{n},")));
+    }
+    // SAFETY: it takes no pointer, and the child has not been waited for, so its id is still its own.
+    unsafe { libc::kill(child.id() as i32, libc::SIGINT) };
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.starts_with(b"warning: interrupted"));
+    assert!(std::fs::read_to_string(page).unwrap().contains("3 collections"));
 }

@@ -121,7 +121,7 @@ fn the_stored_sample_of_format_1_reads_whole() {
     assert_eq!(heap["pauses"]["count"], 5);
     assert_eq!(
         heap["longest_pauses"][0],
-        json!({"time_ms": 39.0, "pause_ms": 4.0, "kind": "full", "reason": "heap 90% full"})
+        json!({"time_ms": 39.0, "pause_ms": 4.0, "kind": "full", "reason": "heap 90% full", "cause": "usual", "thread": null, "phase": null, "explanation": null})
     );
     assert_eq!(
         heap["phases"][0],
@@ -212,7 +212,7 @@ fn a_cycle_of_many_pauses_counts_each() {
 }
 
 /// Collections of 2 ms every 10 ms, or as often as `period` says, with a date that follows the clock.
-fn steady_lines(born_ms: u32, period: u32, between: fn(&mut Rig)) -> Vec<String> {
+pub(crate) fn steady_lines(born_ms: u32, period: u32, between: fn(&mut Rig)) -> Vec<String> {
     struct Dated(ManualClock, u32);
     impl Clock for Dated {
         fn now(&self) -> std::time::Duration {
@@ -273,6 +273,23 @@ fn replicas_with_one_name_are_kept_apart() {
         .map(|heap| json!([heap["collections"], heap["mutator_utilization"], heap["warnings"]]))
         .collect();
     assert_eq!(figures, [json!([30, 0.8, []]), json!([30, 0.75, []])]);
+}
+
+#[test]
+fn three_hundred_replicas_are_three_hundred_heaps() {
+    // Many have the very same times, and some logs begin in the middle of a run.
+    let replicas: Vec<_> = (0..300).map(|n| steady_lines(7 * n, 8 + n % 5, |_| ())).collect();
+    for first_line in [|_| 0, |replica| replica % 20] {
+        let round = |round: usize| {
+            let lines = replicas.iter().enumerate();
+            lines.map(move |(replica, lines)| lines[first_line(replica) + round].as_str())
+        };
+        let heaps = heaps((0..10).flat_map(round).collect::<String>());
+        assert_eq!(heaps.len(), 300);
+        assert!(
+            heaps.iter().all(|heap| heap["collections"] == 10 && heap["warnings"] == json!([]))
+        );
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Logs as people save them, cut and damaged ones included.
 
 use crate::{FORMAT_1, NODE_20, NODE_VERSIONS, NODE_VERSIONS_SHORT, clean, run};
+use serde_json::json;
 
 const OUR_SHORT: &str = "[9:1]       10 ms: Scavenge 5.4 (6.5) -> 4.8 (8.8) MB, 1.0 ms [nursery full].
 [9:1]       40 ms: Mark-sweep 63.1 (?) -> 26.9 (?) MB, 25.3 ms (+ 2.0 ms in 15 steps since start of marking, biggest step 0.6 ms) [a] [b].\n";
@@ -16,7 +17,30 @@ fn a_saved_log_gives_the_clean_ones_result() {
             format!("\u{feff}{crlf}").encode_utf16().flat_map(bytes).collect()
         };
         let noise = b"caf\xe9 \xff\x00 [12:30] took 5 ms: ok\n[1:0x1] 3 ms: [IncrementalMarking] Start\nprogress...";
-        let variants: [(&str, Vec<u8>); 11] = [
+        let variants: [(&str, Vec<u8>); 18] = [
+            (
+                "shipper",
+                each_line(|line| {
+                    format!("{}\n", json!({"at": 1, "k8s": {"msg": line}, "pod": "web"}))
+                }),
+            ),
+            (
+                "shipper in Go",
+                each_line(|line| {
+                    format!("stdout F {}\n", json!({"log": line})).replace('>', "\\u003e")
+                }),
+            ),
+            (
+                "two shippers",
+                each_line(|line| format!("{}\n", json!({"m": json!({"log": line}).to_string()}))),
+            ),
+            (
+                "with its original",
+                each_line(|line| format!("{}\n", json!({"message": line, "original": line}))),
+            ),
+            ("one array", json!(log.lines().collect::<Vec<_>>()).to_string().into()),
+            ("logfmt", each_line(|line| format!("level=info msg={line:?} pod=web\n"))),
+            ("lone CR", log.replace('\n', "\r").into()),
             ("journal", each_line(|line| format!("Jan 02 10:00:00 host node[812]: {line}\n"))),
             (
                 "container",
@@ -61,8 +85,10 @@ fn a_cut_last_line_is_left_out_counted_and_named() {
     for log in SAMPLES {
         let (whole, last) = log.trim_end().rsplit_once('\n').unwrap();
         let (expected, number) = (clean(&["--csv"], whole), log.lines().count());
-        for kept in [4, 8, 30, last.len() / 2, last.len() * 2 / 3]
-            .map(|kept| kept.max(last.find(':').unwrap() + 1))
+        // A short line counts once its pause is whole.
+        let needed = last.find(" MB, ").unwrap_or(last.len());
+        for kept in
+            [4, 8, 30, needed / 2, needed * 2 / 3].map(|kept| kept.max(last.find(':').unwrap() + 1))
         {
             let run = run(&["--csv"], format!("{whole}\n{}", &last[..kept]));
             assert!(run.succeeded && run.out == expected, "{}", &last[..kept]);

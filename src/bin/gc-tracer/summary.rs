@@ -1,10 +1,16 @@
 //! The figures of a whole log. This is what `--json` prints, so a field keeps its name and meaning.
 
+use crate::budgets::{BrokenBudget, Budgets};
+use crate::dates::Date;
+use crate::findings::{self, Finding};
 use crate::heaps::HeapHistory;
-use crate::pauses::{self, Pause};
-use crate::statistics::{Point, Statistics};
+use crate::pauses::{self, ByLength, Pause};
+use crate::reading::Log;
+use crate::samples::Samples;
+use crate::slow_pauses::SlowPause;
+use crate::statistics::{self, Point, Statistics};
 use crate::units::{NO_TIME, Nanos, in_ms, nanos};
-use gc_tracer::{Estimates, Kind, Rate, Steps};
+use gc_tracer::{Cause, Estimates, Kind, Rate, Steps};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::num::Saturating;
@@ -12,15 +18,21 @@ use std::num::Saturating;
 #[derive(Serialize)]
 pub(crate) struct Summary {
     pub lines_left_out: u64,
+    pub broken_budgets: Vec<BrokenBudget>,
     pub heaps: Vec<HeapSummary>,
 }
 
 #[derive(Serialize)]
 pub(crate) struct HeapSummary {
+    /// Its process and heap, as in its lines' brackets.
     pub heap: String,
     /// The name that the host gave it.
     pub name: Option<String>,
     pub format: &'static str,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// Whether it had enough full collections that the lack of a finding rules out a leak.
+    pub can_show_leak: bool,
     pub warnings: Vec<String>,
     pub start_ms: f64,
     pub end_ms: f64,
@@ -32,16 +44,29 @@ pub(crate) struct HeapSummary {
     pub young_pauses: Pauses,
     pub full_pauses: Pauses,
     pub time_to_safepoint_ms: Option<f64>,
+    pub stalls: Stalls,
     pub some_pauses_are_estimated: bool,
     pub longest_pauses: Vec<LongPause>,
+    pub slow_pauses: Vec<SlowPauses>,
     pub phases: Vec<Phase>,
     pub whole_log: Rates,
+    /// The same rates over the last few collections.
     pub latest: Rates,
     pub mutator_utilization: Option<f64>,
     pub minimum_utilization: Vec<Window>,
     pub heap_after_full: Option<HeapTrend>,
+    pub heap_limit_bytes: Option<u64>,
+    /// The date at which its age was zero.
+    #[serde(skip)]
+    pub born: Option<Date>,
+    /// The longest of its slow pauses, which the page marks.
+    #[serde(skip)]
+    pub marked_pauses: Vec<SlowPause>,
+    #[serde(skip)]
+    pub samples: Samples,
     #[serde(skip)]
     pub points: Vec<Point>,
+    /// In the order of time.
     #[serde(skip)]
     pub single_pauses: Vec<Pause>,
 }
@@ -72,6 +97,28 @@ pub(crate) struct LongPause {
     pub pause_ms: f64,
     pub kind: &'static str,
     pub reason: &'static str,
+    pub cause: &'static str,
+    /// The thread or the phase that the cause points at.
+    pub thread: Option<String>,
+    pub phase: Option<&'static str>,
+    /// A sentence with the figures, if the pause was slow.
+    pub explanation: Option<String>,
+}
+
+/// The slow pauses that had one cause.
+#[derive(Serialize)]
+pub(crate) struct SlowPauses {
+    pub cause: &'static str,
+    pub count: u64,
+    pub total_ms: f64,
+    pub max_ms: f64,
+}
+
+/// The thread time that mutators spent outside pauses on collecting, or on waiting for memory.
+#[derive(Serialize)]
+pub(crate) struct Stalls {
+    pub total_ms: f64,
+    pub longest_ms: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -83,7 +130,7 @@ pub(crate) struct Phase {
     pub bytes: Option<u64>,
 }
 
-/// In bytes/ms.
+/// The rate and the speeds are in bytes/ms.
 #[derive(Serialize)]
 pub(crate) struct Rates {
     pub allocation_rate: Option<f64>,
@@ -108,19 +155,36 @@ pub(crate) struct HeapTrend {
 }
 
 impl Summary {
-    pub(crate) fn new(histories: Vec<HeapHistory>, lines_left_out: u64) -> Self {
-        Self { lines_left_out, heaps: histories.into_iter().map(HeapSummary::new).collect() }
+    pub(crate) fn new(log: Log, budgets: &Budgets) -> Self {
+        let heaps: Vec<_> = log.heaps.into_iter().map(HeapSummary::new).collect();
+        let broken_budgets = heaps.iter().flat_map(|heap| budgets.broken_by(heap)).collect();
+        Self { lines_left_out: log.lines_left_out, broken_budgets, heaps }
     }
 }
 
 impl HeapSummary {
-    fn new(history: HeapHistory) -> Self {
-        let HeapHistory { mut statistics, replay, .. } = history;
-        statistics.marking += replay.estimates().open_cycle_marking();
-        pauses::put_in_order(&mut statistics.pauses);
+    pub(crate) fn new(mut history: HeapHistory) -> Self {
+        let open_cycle = history.replay().estimates().open_cycle_marking();
+        history.statistics.marking += open_cycle;
+        pauses::put_in_order(&mut history.statistics.pauses);
+        let figures = Self::figures(&history);
+        let statistics = history.statistics;
+        Self {
+            findings: findings::of(&statistics, &figures),
+            marked_pauses: statistics.slow_pauses.longest,
+            samples: statistics.samples.unwrap_or_default(),
+            points: statistics.points.unwrap_or_default(),
+            single_pauses: statistics.pauses,
+            ..figures
+        }
+    }
+
+    /// All but the findings, which rest on the figures, and the long lists, which are moved in.
+    fn figures(history: &HeapHistory) -> Self {
+        let (statistics, replay) = (&history.statistics, history.replay());
         let [pauses, young_pauses, full_pauses] = Pauses::by_kind(&statistics.pauses);
         let span = statistics.end - statistics.start;
-        let reasons = reasons(&statistics);
+        let reasons = reasons(statistics);
         let [young_collections, full_collections] = [Kind::Young, Kind::Full].map(|kind| {
             reasons
                 .iter()
@@ -130,7 +194,16 @@ impl HeapSummary {
         });
         let trend = &statistics.trend;
         Self {
-            format: statistics.format,
+            format: statistics.label.form.name,
+            findings: Vec::new(),
+            can_show_leak: findings::can_show_leak(&statistics.memory),
+            stalls: Stalls {
+                total_ms: in_ms(statistics.stalled),
+                longest_ms: statistics.longest_stall.map(nanos).map(in_ms),
+            },
+            slow_pauses: slow_pauses(statistics),
+            heap_limit_bytes: statistics.limit_bytes,
+            born: statistics.label.born,
             warnings: statistics.warnings(),
             time_to_safepoint_ms: statistics.time_to_safepoint.map(in_ms),
             start_ms: in_ms(statistics.start),
@@ -139,7 +212,7 @@ impl HeapSummary {
             young_collections,
             full_collections,
             reasons,
-            mutator_utilization: match statistics.has_whole_intervals {
+            mutator_utilization: match statistics.label.form.has_whole_intervals {
                 true => replay.whole_run().mutator_utilization(),
                 false => (span > NO_TIME).then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
             },
@@ -148,7 +221,7 @@ impl HeapSummary {
             full_pauses,
             some_pauses_are_estimated: statistics.has_estimated_pauses,
             longest_pauses: statistics.longest.iter().map(LongPause::new).collect(),
-            phases: phases(&statistics),
+            phases: phases(statistics),
             whole_log: Rates::new(replay.whole_run()),
             latest: Rates::new(replay.estimates()),
             minimum_utilization: windows(&statistics.pauses, span),
@@ -159,45 +232,47 @@ impl HeapSummary {
                 bytes_per_second: trend.bytes_per_second(),
             }),
             name: statistics.given_name.map(|name| name.to_string()),
-            heap: statistics.name,
-            points: statistics.points.unwrap_or_default(),
-            single_pauses: statistics.pauses,
+            heap: statistics.label.name.clone(),
+            marked_pauses: Vec::new(),
+            samples: Samples::default(),
+            points: Vec::new(),
+            single_pauses: Vec::new(),
         }
     }
 }
 
 impl Pauses {
-    /// All, the young and the full.
+    /// The figures of all the pauses, of the young ones, and of the full ones.
     fn by_kind(pauses: &[Pause]) -> [Self; 3] {
-        let mut sorted: Vec<_> =
-            pauses.iter().map(|pause| (pause.each(), pause.count, pause.kind)).collect();
-        sorted.sort_unstable_by_key(|&(length, ..)| length);
+        let sorted = ByLength::new(pauses);
         [None, Some(Kind::Young), Some(Kind::Full)].map(|only| {
-            let is_wanted = |kind| only.is_none_or(|only| only == kind);
-            let wanted = sorted
-                .iter()
-                .filter(|pause| is_wanted(pause.2))
-                .map(|&(length, count, _)| (length, count.into()));
-            let count = wanted.clone().map(|(_, count)| count).sum();
-            let total = pauses
-                .iter()
-                .filter(|pause| is_wanted(pause.kind))
-                .fold(NO_TIME, |sum, pause| sum + pause.length);
-            let [p50_ms, p90_ms, p99_ms, p999_ms, max_ms] =
-                pauses::percentiles(wanted, count, [50.0, 90.0, 99.0, 99.9, 100.0])
-                    .map(|length| length.map(in_ms));
+            let wanted = pauses.iter().filter(|pause| only.is_none_or(|only| only == pause.kind));
+            let (count, total) =
+                (sorted.count(only), wanted.fold(NO_TIME, |sum, pause| sum + pause.length));
+            let [p50_ms, p90_ms, p99_ms, p999_ms, max_ms] = sorted
+                .percentiles(only, [50.0, 90.0, 99.0, 99.9, 100.0])
+                .map(|length| length.map(in_ms));
             Self { count, total_ms: in_ms(total), p50_ms, p90_ms, p99_ms, p999_ms, max_ms }
         })
     }
 }
 
 impl LongPause {
-    fn new(&(pause, reason): &(Pause, &'static str)) -> Self {
+    fn new(&statistics::LongPause { pause, reason, explanation }: &statistics::LongPause) -> Self {
+        let slow = explanation.filter(|explanation| explanation.cause != Cause::Usual);
+        let thread = slow.and_then(|slow| slow.thread);
         Self {
             time_ms: in_ms(pause.end()),
             pause_ms: in_ms(pause.each()),
             kind: pause.kind.name(),
             reason,
+            cause: slow.map_or(Cause::Usual, |slow| slow.cause).name(),
+            thread: thread.and_then(|thread| match thread.name() {
+                "" => thread.os_id().map(|id| id.to_string()),
+                name => Some(name.to_owned()),
+            }),
+            phase: slow.and_then(|slow| slow.phase),
+            explanation: slow.map(|slow| slow.to_string()),
         }
     }
 }
@@ -214,11 +289,24 @@ impl Rates {
     }
 }
 
-/// Those that paused longest first.
+/// The causes of the slow pauses, with those that paused longest first.
+fn slow_pauses(statistics: &Statistics) -> Vec<SlowPauses> {
+    let mut groups: Vec<_> = statistics.slow_pauses.by_cause.iter().collect();
+    groups.sort_by_key(|group| Reverse(group.paused));
+    let rows = groups.into_iter().map(|group| SlowPauses {
+        cause: group.cause().name(),
+        count: group.count,
+        total_ms: in_ms(group.paused),
+        max_ms: in_ms(group.worst.pause.length),
+    });
+    rows.collect()
+}
+
+/// The reasons of the collections, with those that paused longest first.
 fn reasons(statistics: &Statistics) -> Vec<Reason> {
     let mut groups: Vec<_> = statistics.groups.iter().collect();
     groups.sort_by_key(|&(key, group)| (Reverse(group.paused), key));
-    let row = |(&(kind, reason), group): (&(Kind, _), &crate::statistics::Group)| Reason {
+    let row = |(&(kind, reason), group): (&(Kind, _), &statistics::Group)| Reason {
         kind: kind.name(),
         reason,
         collections: group.collections,
@@ -227,7 +315,7 @@ fn reasons(statistics: &Statistics) -> Vec<Reason> {
     groups.into_iter().map(row).collect()
 }
 
-/// Those that took longest first.
+/// The phases, with those that took longest first.
 fn phases(statistics: &Statistics) -> Vec<Phase> {
     let marking =
         Some(("marking", statistics.marking)).filter(|&(_, tally)| tally != Steps::default());
@@ -244,10 +332,12 @@ fn phases(statistics: &Statistics) -> Vec<Phase> {
     phases.into_iter().map(row).collect()
 }
 
-/// 1, 2 and 5 times each power of ten, from 1 ms to 500 s or the length of the log.
+/// The minimum utilization in windows of 1, 2 and 5 times each power of ten, from 1 ms up to 500 s
+/// or the length of the log.
 fn windows(in_order: &[Pause], span: Nanos) -> Vec<Window> {
     let lengths = (0..6).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
-    // A piece that stands for several pauses is one solid block here, which only a long window hides.
+    // A piece that stands for several pauses counts as one solid pause here. That would make short
+    // windows look worse than they were, so those are left out.
     let coarsest = in_order
         .iter()
         .filter(|pause| pause.count > 1)

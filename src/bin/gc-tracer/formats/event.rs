@@ -1,7 +1,8 @@
 //! What every log form yields. Nothing after this point knows which form a line had.
 
-use gc_tracer::Collection;
+use crate::dates::Date;
 use gc_tracer::log::LineError;
+use gc_tracer::{Allocated, Collection};
 use std::fmt;
 use std::time::Duration;
 
@@ -12,6 +13,29 @@ pub(crate) enum Event<'a> {
     Collection(Finished<'a>),
     /// A line that this heap has had before, as when two files overlap.
     Repeat(HeapId),
+    /// A message that the process ran out of memory, after this heap's latest line.
+    Death(HeapId, Certainty),
+}
+
+/// How far a message about a lack of memory can be trusted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Certainty {
+    /// Some line has the words, which the program may have printed for any reason.
+    Mentioned,
+    /// It is the runtime's own message.
+    Reported,
+}
+
+/// What set a collection off, as far as that matters to the findings.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Trigger {
+    Ordinary,
+    /// The program asked for it, so it is no sign of a full heap.
+    Requested,
+    /// The heap was so near its limit that a young collection might have found no room.
+    NearLimit,
+    /// An allocation had failed even after a collection.
+    LastResort,
 }
 
 /// One whole collection.
@@ -20,7 +44,7 @@ pub(crate) struct Finished<'a> {
     /// It holds only figures that the estimators may trust. The others are unknown or zero.
     pub record: &'a mut Collection,
     pub extras: Extras,
-    /// Timed parts of the work that are not among the record's phases, with their names.
+    /// Timed parts of the work, with their names. They can nest, and have no count of steps.
     pub scopes: &'a [(&'static str, Duration)],
 }
 
@@ -35,25 +59,44 @@ pub(crate) struct Extras {
     pub marking_time: Duration,
     /// Whether the line is earlier than the heap's previous one, and nothing explains that.
     pub goes_back: bool,
+    pub trigger: Trigger,
 }
 
 impl Extras {
-    pub(super) fn of(record: &Collection, has_interval: bool) -> Self {
+    /// If the record's interval is not known, or not to be trusted, this also takes it off the
+    /// record, so that the estimators do not learn from it.
+    pub(super) fn of(record: &mut Collection, has_interval: bool) -> Self {
         let interval = record.mutator_time.saturating_add(record.paused_in_interval);
+        if !has_interval {
+            record.allocated = Allocated::default();
+            (record.mutator_time, record.paused_in_interval) = (Duration::ZERO, Duration::ZERO);
+        }
         Self {
             has_interval,
             covers_from: record.last_pause_end.saturating_sub(interval).min(record.start),
             marking_time: record.marking.duration,
             goes_back: false,
+            trigger: Trigger::Ordinary,
         }
     }
 }
 
 /// What a form says about a heap when its first line comes.
+#[derive(Clone)]
 pub(crate) struct HeapLabel {
     /// The process and the heap, as in the line's brackets, and `run 2` and so on for later ones.
     pub name: String,
-    pub format: &'static str,
+    pub form: Form,
+    /// The date at which its age was zero, if the log has dates.
+    pub born: Option<Date>,
+}
+
+/// What holds for every heap of one form.
+#[derive(Clone, Copy)]
+pub(crate) struct Form {
+    pub name: &'static str,
+    /// Whether the runtime ends the process once a few collections in a row have freed little.
+    pub gives_up_early: bool,
     /// Whether the intervals cover all of the heap's time, abandoned pauses included.
     pub has_whole_intervals: bool,
 }

@@ -1,4 +1,4 @@
-//! The pairs of one of Node's lines, and the names that a log keeps repeating.
+//! The parts of Node's lines: numbers, pairs, and the names that a log keeps repeating.
 
 use super::event::{Damage, Parsed};
 use foldhash::{HashMap, HashSet};
@@ -13,6 +13,9 @@ pub(super) struct Names(HashSet<&'static str>);
 impl Names {
     pub(super) fn intern(&mut self, text: &str) -> &'static str {
         self.0.get(text).copied().unwrap_or_else(|| {
+            if self.0.len() >= MOST_KEYS {
+                return "[too many names]";
+            }
             let text = String::leak(text.to_owned());
             self.0.insert(text);
             text
@@ -25,14 +28,18 @@ struct Known<Meaning> {
     meaning: Meaning,
     /// The key that last came after this one. Lines repeat their order, which saves the look-up.
     next: usize,
+    /// The number of the last line that had it, which shows a key that comes twice in a line.
     last_line: u64,
 }
 
 /// The keys seen so far, each with what it means.
 pub(super) struct Dictionary<Meaning> {
     interpret: fn(&'static str) -> Meaning,
+    /// Each key's place in `keys`.
     places: HashMap<&'static str, usize>,
+    /// The first stands for the start of a line.
     keys: Vec<Known<Meaning>>,
+    /// The place of the latest key, and the number of its line.
     current: usize,
     line: u64,
 }
@@ -105,6 +112,52 @@ impl<Meaning: Copy> Dictionary<Meaning> {
         self.keys[self.current].next = place;
         Ok(place)
     }
+}
+
+/// Takes a number that is finite and not negative off the front of `rest`.
+#[inline]
+pub(super) fn take_number(rest: &mut &str) -> Option<f64> {
+    // Nearly every number is a few digits and a point. Those digits and their power of ten are both
+    // exact as floats, so one division gives what the general parser would, in a third of its time.
+    const MOST_DIGITS: usize = 15;
+    let (bytes, mut digits, mut length, mut scale) = (rest.as_bytes(), 0_u64, 0, 1_u64);
+    let digit_at = |place: usize| {
+        bytes.get(place).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10)
+    };
+    while let Some(digit) = digit_at(length) {
+        (digits, length) = (digits.wrapping_mul(10).wrapping_add(digit.into()), length + 1);
+    }
+    let has_whole_part = length > 0;
+    if bytes.get(length) == Some(&b'.') {
+        length += 1;
+        while let Some(digit) = digit_at(length) {
+            (digits, length) = (digits.wrapping_mul(10).wrapping_add(digit.into()), length + 1);
+            scale = scale.wrapping_mul(10);
+        }
+    }
+    if !has_whole_part || length > MOST_DIGITS || matches!(bytes.get(length), Some(b'e' | b'E')) {
+        return take_any_number(rest);
+    }
+    *rest = &rest[length..];
+    Some(digits as i64 as f64 / scale as i64 as f64)
+}
+
+#[cold]
+fn take_any_number(rest: &mut &str) -> Option<f64> {
+    let (number, length) = fast_float2::parse_partial(*rest).ok()?;
+    *rest = rest.get(length..)?;
+    (0.0..f64::INFINITY).contains(&number).then_some(number)
+}
+
+#[inline]
+pub(super) fn number(mut text: &str) -> Option<f64> {
+    take_number(&mut text).filter(|_| text.is_empty())
+}
+
+/// `str::split_once` for an ASCII byte, without std's slower search.
+#[inline]
+pub(super) fn split_at_byte(text: &str, byte: u8) -> Option<(&str, &str)> {
+    memchr::memchr(byte, text.as_bytes()).map(|place| (&text[..place], &text[place + 1..]))
 }
 
 /// Takes a value and the space after it off the front of `rest`.

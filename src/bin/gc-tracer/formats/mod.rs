@@ -1,243 +1,279 @@
 //! Finds the GC lines in a saved log, and gives each to the module of its form.
 //!
-//! Every form starts with the same prefix. Each module reads the rest, decides which heap the line
-//! belongs to and what its interval was, and yields an [`Event`].
+//! Every form starts with the same prefix, whose brackets hold the line's *source*: its process
+//! and its heap. Each form's module reads the rest, decides which heap the line belongs to and
+//! what its interval was, and yields an [`Event`].
 
+mod crash;
 mod event;
 mod fields;
+mod forms;
 mod node_pairs;
 mod node_short;
 mod our_name_value;
 mod our_short;
 mod prefix;
+mod replicas;
 mod sources;
+mod survey;
+mod wrapping;
 
-pub(crate) use event::{Event, Extras, Finished, HeapLabel};
+pub(crate) use event::{Certainty, Event, Extras, Finished, HeapLabel, Parsed, Trigger};
+pub(crate) use survey::{Stretch, Survey};
 
-use aho_corasick::AhoCorasick;
+use crate::dates::Date;
 use anyhow::Result;
-use event::{Damage, Parsed};
-use foldhash::HashMap;
-use gc_tracer::{Allocated, Collection};
+use crash::{CrashReports, Message, REPEAT_SKEW, Repeat};
+use event::Damage;
+use foldhash::{HashMap, HashSet};
+use forms::{Forms, GcLine};
+use gc_tracer::Kind;
 use prefix::{Prefix, Prefixes};
 use sources::Directory;
-use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
-/// One GC line, without whatever stood before it.
-struct GcLine<'a> {
-    /// All of it, from its first bracket on.
-    text: &'a str,
-    /// The process and its heap, as in those brackets.
-    source: &'a str,
-    time: Duration,
-    /// What follows the prefix.
-    body: &'a str,
-    /// Whether a line break follows, which shows that its end was not cut off.
-    is_ended: bool,
-}
+/// What a heap is called whose lines have no source, as in a crash report of Node 6.
+const NO_SOURCE: &str = "unknown";
 
-/// Each GC line has one of these, so a line with one and no prefix has lost its start.
-const MARKS: [&str; 6] = [
-    " total_size_after=",
-    " end_object_size=",
-    "\"end_object_size\":",
-    " gc.end=",
-    "(average mu = ",
-    " steps since ",
-];
-const PAIRS_START: &str = "pause=";
-const JSON_START: &str = "GC: {";
-/// When Node runs out of memory, it prints its latest few lines again after this.
-const REPEAT_START: &[u8] = b"<--- Last few GCs --->";
-const MOST_REPEATED: usize = 8;
-/// It reads the clock anew for the copy that it keeps.
-const REPEAT_SKEW: Duration = Duration::from_millis(1);
+/// Takes each event, or the reason why a GC line was left out, with all the heaps so far.
+pub(crate) trait EventSink: FnMut(Parsed<Event<'_>>, &[HeapLabel]) -> Result<()> {}
 
-pub(crate) fn has_prefix(line: &[u8]) -> bool {
-    Prefixes::new().find(&unwrapped(line)).is_some()
+impl<F: FnMut(Parsed<Event<'_>>, &[HeapLabel]) -> Result<()>> EventSink for F {}
+
+/// What was odd about one file.
+#[derive(Default)]
+pub(crate) struct FileNotes {
+    /// Lines that an earlier file had too.
+    pub repeated_lines: u64,
+    /// Lines of crash reports, which give no event until the log ends.
+    pub crash_lines: u64,
+    /// Lines that began a new heap under a known source.
+    pub backward_steps: u64,
 }
 
 pub(crate) struct LogReader {
     prefixes: Prefixes,
     forms: Forms,
     directory: Directory,
-    /// The times of each source's latest lines, by which a repeat is known.
-    sources: HashMap<String, [Duration; MOST_REPEATED]>,
-    /// How many more lines may be repeats.
-    repeats_left: usize,
-}
-
-struct Forms {
-    marks: AhoCorasick,
-    our_name_value: our_name_value::OurNameValue,
-    our_short: our_short::OurShort,
-    node_pairs: node_pairs::NodePairs,
-    node_short: node_short::NodeShort,
-}
-
-impl Forms {
-    /// Returns `None` for V8's other messages under the same prefix.
-    fn read(
-        &mut self,
-        prefix: &Prefix<'_>,
-        body: &[u8],
-        is_ended: bool,
-        directory: &mut Directory,
-    ) -> Option<Parsed<Event<'_>>> {
-        let starts =
-            || node_short::NAMES.iter().map(|&(name, _)| name).chain([PAIRS_START, JSON_START]);
-        if !starts().any(|start| body.starts_with(start.as_bytes())) {
-            let is_cut = starts().any(|start| start.as_bytes().starts_with(body));
-            return (is_cut || self.marks.is_match(body)).then_some(Err(Damage::GARBLED));
-        }
-        let body_start = prefix.whole.len() - prefix.after.len();
-        let Ok(text) = str::from_utf8(&prefix.whole[..body_start + body.len()]) else {
-            return Some(Err(Damage::GARBLED));
-        };
-        let (source, time, body) = (prefix.source, prefix.time, &text[body_start..]);
-        let line = GcLine { text, source, time, body, is_ended };
-        Some(if our_name_value::wrote(body) {
-            self.our_name_value.read(&line, directory)
-        } else if body.starts_with(PAIRS_START) || body.starts_with(JSON_START) {
-            self.node_pairs.read(&line, directory)
-        } else if our_short::wrote(body) {
-            self.our_short.read(&line, directory)
-        } else {
-            self.node_short.read(&line, directory)
-        })
-    }
+    crashes: CrashReports,
+    /// The lines of crash reports that the log itself has not shown so far, each with its
+    /// wrapper's date.
+    held: Vec<(Repeat, Option<Date>)>,
+    /// The date on the heading of the latest crash report.
+    crash_date: Option<Date>,
+    /// The heap of the latest full collection. A crash that names no heap is taken to be its.
+    latest_full: Option<event::HeapId>,
+    /// Where files overlap, a hash of each line, with the number of the first file that had it.
+    seen: Option<HashMap<u64, usize>>,
+    files_ended: usize,
+    notes: FileNotes,
 }
 
 impl LogReader {
-    pub(crate) fn new() -> Self {
+    /// With `has_overlap`, it skips each line that an earlier file has had.
+    pub(crate) fn new(has_overlap: bool) -> Self {
         Self {
             prefixes: Prefixes::new(),
-            forms: Forms {
-                marks: AhoCorasick::new(MARKS).expect("a few short patterns"),
-                our_name_value: our_name_value::OurNameValue::new(),
-                our_short: our_short::OurShort::new(),
-                node_pairs: node_pairs::NodePairs::new(),
-                node_short: node_short::NodeShort::new(),
-            },
+            forms: Forms::new(),
             directory: Directory::default(),
-            sources: HashMap::default(),
-            repeats_left: 0,
+            crashes: CrashReports::new(),
+            held: Vec::new(),
+            crash_date: None,
+            latest_full: None,
+            seen: has_overlap.then(HashMap::default),
+            files_ended: 0,
+            notes: FileNotes::default(),
         }
     }
 
-    /// Gives each GC line in `line` to `found`, with the heaps so far. There are several if a
-    /// line break was lost.
-    pub(crate) fn read(
-        &mut self,
-        line: &[u8],
-        found: &mut impl FnMut(Parsed<Event<'_>>, &[HeapLabel]) -> Result<()>,
-    ) -> Result<()> {
-        let line = unwrapped(line);
-        self.repeats_left = self.repeats_left.saturating_sub(1);
-        let mut next = self.prefixes.find(&line);
-        if next.is_none() && self.is_remnant(&line) {
-            return found(Err(Damage::CUT), &self.directory.labels);
+    /// Reads one line of a file. It can hold several GC lines, if a line break was lost.
+    pub(crate) fn read(&mut self, line: &[u8], sink: &mut impl EventSink) -> Result<()> {
+        wrapping::unwrap(line, &mut |plain| self.read_plain(plain, line, sink))
+    }
+
+    pub(crate) fn end_file(&mut self) -> FileNotes {
+        self.files_ended += 1;
+        std::mem::take(&mut self.notes)
+    }
+
+    /// Yields what had to wait for the end of the log: the lines that only a crash report has.
+    pub(crate) fn finish(&mut self, sink: &mut impl EventSink) -> Result<()> {
+        self.close_crash_report(sink)?;
+        let mut held = std::mem::take(&mut self.held);
+        // A report can come before the lines that it repeats, so the death is told again.
+        let dead: HashSet<_> = held.iter().map(|(repeat, _)| repeat.source.clone()).collect();
+        held.retain(|(repeat, _)| !self.has_passed(repeat));
+        for (Repeat { source, time, body, is_ended }, date) in &held {
+            let line = GcLine { text: "", source, time: *time, body, is_ended: *is_ended };
+            self.read_gc_line(&line, || *date, sink)?;
         }
-        let mut follows_bare_prefix = false;
-        while let Some(prefix @ Prefix { source, time, after, .. }) = next {
-            next = self.prefixes.find(after);
-            let body = next.as_ref().map_or(after, |next| next.before);
-            let (is_ended, body) = (body.ends_with(b"\n"), body.trim_ascii_end());
-            let has_time = |times: &[Duration; MOST_REPEATED]| {
-                times.iter().any(|seen| seen.abs_diff(time) <= REPEAT_SKEW)
-            };
-            if self.repeats_left > 0 && self.sources.get(source).is_some_and(has_time) {
-                continue;
-            }
-            // V8 prints the prefix and the rest apart, so this could be either thread's rest.
-            let parsed = match std::mem::replace(&mut follows_bare_prefix, body.is_empty()) {
-                true => Some(Err(Damage::Interleaved)),
-                false if body.is_empty() && next.is_some() => None,
-                false => self.forms.read(&prefix, body, is_ended, &mut self.directory),
-            };
-            let Some(parsed) = parsed else { continue };
-            let is_whole = parsed.is_ok();
-            found(parsed, &self.directory.labels)?;
-            if is_whole {
-                self.remember(source, time);
+        for source in &dead {
+            if let Some(heap) = self.directory.latest_of(source) {
+                sink(Ok(Event::Death(heap, Certainty::Reported)), &self.directory.labels)?;
             }
         }
         Ok(())
     }
 
-    fn remember(&mut self, source: &str, time: Duration) {
-        match self.sources.get_mut(source) {
-            Some(times) => {
-                times.copy_within(1.., 0);
-                times[MOST_REPEATED - 1] = time;
-            }
-            // Lines that stand only among the repeats must not hide each other.
-            None if self.repeats_left > 0 => {}
-            None => drop(self.sources.insert(source.to_owned(), [time; MOST_REPEATED])),
+    /// `wrapped` is the line as the file has it, and `line` is what it holds.
+    fn read_plain(&mut self, line: &[u8], wrapped: &[u8], sink: &mut impl EventSink) -> Result<()> {
+        if self.crashes.is_open() && self.crashes.ends_before(line) {
+            self.close_crash_report(sink)?;
         }
+        let mut next = self.prefixes.find(line);
+        // A crash report that was pasted as one line has its heading in front of a GC line.
+        let other_text = next.as_ref().map_or(line, |prefix| prefix.before);
+        if !other_text.is_empty() {
+            self.read_message(other_text, wrapped, sink)?;
+        }
+        if next.is_none() {
+            next = self.prefixes.find_bare(line).filter(|prefix| {
+                self.crashes.is_open() || node_short::is_bare_by_design(prefix.after)
+            });
+        }
+        if next.is_none() && !self.crashes.is_open() && self.is_remnant(line) {
+            return sink(Err(Damage::CUT), &self.directory.labels);
+        }
+        let mut follows_lone_prefix = false;
+        while let Some(prefix) = next {
+            next = self.prefixes.find(prefix.after);
+            let body = next.as_ref().map_or(prefix.after, |next| next.before);
+            let (is_ended, body) =
+                (matches!(body.last(), Some(b'\n' | b'\r')), body.trim_ascii_end());
+            // V8 prints the prefix and the rest apart, so this could be either thread's rest.
+            if std::mem::replace(&mut follows_lone_prefix, body.is_empty()) {
+                sink(Err(Damage::Interleaved), &self.directory.labels)?;
+            } else if !body.is_empty() || next.is_none() {
+                self.read_body(&prefix, body, is_ended, wrapped, sink)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Whether a line with no prefix is what is left of a GC line. Node cuts the first repeat.
-    fn is_remnant(&mut self, line: &[u8]) -> bool {
-        if line.trim_ascii_end().ends_with(REPEAT_START) {
-            self.repeats_left = MOST_REPEATED + 2;
+    fn read_body(
+        &mut self,
+        prefix: &Prefix<'_>,
+        body: &[u8],
+        is_ended: bool,
+        wrapped: &[u8],
+        sink: &mut impl EventSink,
+    ) -> Result<()> {
+        let line = match self.forms.gc_line(prefix, body, is_ended) {
+            Some(Ok(line)) => line,
+            Some(Err(damage)) if !self.crashes.is_open() => {
+                return sink(Err(damage), &self.directory.labels);
+            }
+            _ => return Ok(()),
+        };
+        if self.crashes.takes_lines_of(line.source) && node_short::is_repeatable(line.body) {
+            self.notes.crash_lines += 1;
+            let is_ended = is_ended && !node_short::fills_crash_buffer(line.text);
+            let (source, body) = (line.source.to_owned(), line.body.to_owned());
+            self.crashes.add(Repeat { source, time: line.time, body, is_ended });
+            return Ok(());
         }
+        if let Some(seen) = &mut self.seen {
+            let hash = seen.hasher().hash_one(line.text);
+            if *seen.entry(hash).or_insert(self.files_ended) < self.files_ended {
+                self.notes.repeated_lines += 1;
+                return Ok(());
+            }
+        }
+        let source = if line.source.is_empty() { NO_SOURCE } else { line.source };
+        self.read_gc_line(&GcLine { source, ..line }, || Date::find(wrapped), sink)
+    }
+
+    /// `date` gives the date that a logger has put around the line.
+    fn read_gc_line(
+        &mut self,
+        line: &GcLine<'_>,
+        date: impl FnOnce() -> Option<Date>,
+        sink: &mut impl EventSink,
+    ) -> Result<()> {
+        let heaps_before = self.directory.labels.len();
+        let parsed = self.forms.read(line, &mut self.directory);
+        if let Ok(Event::Collection(Finished { heap, record, .. })) = &parsed {
+            self.directory.latest_times[*heap] = line.time;
+            if record.kind == Kind::Full {
+                self.latest_full = Some(*heap);
+            }
+            if *heap == heaps_before {
+                let label = &mut self.directory.labels[*heap];
+                label.born = label.born.or_else(|| Some(date()?.earlier_by(line.time)));
+                self.notes.backward_steps += u64::from(label.name != line.source);
+            }
+        }
+        sink(parsed, &self.directory.labels)
+    }
+
+    fn read_message(
+        &mut self,
+        text: &[u8],
+        wrapped: &[u8],
+        sink: &mut impl EventSink,
+    ) -> Result<()> {
+        match self.crashes.message_in(text) {
+            None => {}
+            Some(Message::Heading) => {
+                self.close_crash_report(sink)?;
+                self.crashes.open();
+                self.crash_date = Date::find(wrapped);
+            }
+            Some(Message::Death(_)) if self.crashes.is_open() => self.close_crash_report(sink)?,
+            Some(Message::Death(certainty)) => {
+                if let Some(heap) = self.latest_full {
+                    sink(Ok(Event::Death(heap, certainty)), &self.directory.labels)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whose death the open crash report tells of, and holds back its lines.
+    fn close_crash_report(&mut self, sink: &mut impl EventSink) -> Result<()> {
+        if !self.crashes.is_open() {
+            return Ok(());
+        }
+        let mut repeats = self.crashes.close();
+        let named = repeats.iter().map(|repeat| &repeat.source).rfind(|source| !source.is_empty());
+        let heap = named.map_or(self.latest_full, |source| self.directory.latest_of(source));
+        let source = named.cloned().unwrap_or_else(|| {
+            heap.map_or(NO_SOURCE, |heap| self.directory.source_of(heap)).to_owned()
+        });
+        // The messages that follow the report are about the same death.
+        self.latest_full = heap;
+        if let Some(heap) = heap {
+            sink(Ok(Event::Death(heap, Certainty::Reported)), &self.directory.labels)?;
+        }
+        for repeat in repeats.iter_mut().filter(|repeat| repeat.source.is_empty()) {
+            repeat.source.clone_from(&source);
+        }
+        // The heading was printed just after the last of the lines.
+        let last_time = repeats.last().map_or(Duration::ZERO, |repeat| repeat.time);
+        repeats.retain(|repeat| !self.has_passed(repeat));
+        self.held.extend(repeats.into_iter().map(|repeat| {
+            let before_crash = last_time.saturating_sub(repeat.time);
+            (repeat, self.crash_date.map(|date| date.earlier_by(before_crash)))
+        }));
+        Ok(())
+    }
+
+    /// Whether the log's own lines have reached the time of a crash report's line.
+    fn has_passed(&self, repeat: &Repeat) -> bool {
+        let heap = self.directory.latest_of(&repeat.source);
+        heap.is_some_and(|heap| repeat.time <= self.directory.latest_times[heap] + REPEAT_SKEW)
+    }
+
+    /// Whether a line with no whole prefix is what is left of a GC line.
+    fn is_remnant(&self, line: &[u8]) -> bool {
         let stops_in_prefix = || {
             let rest =
                 String::from_utf8_lossy(line.rsplit(|&byte| byte == b'[').next().unwrap_or(line));
-            let starts_like = |source: &String| {
-                format!("{source}]").starts_with(rest.split(' ').next().unwrap_or(""))
-            };
-            line.contains(&b'[') && rest.contains(':') && self.sources.keys().any(starts_like)
+            let start = rest.split(' ').next().unwrap_or("");
+            let starts_like = |source: &str| format!("{source}]").starts_with(start);
+            line.contains(&b'[') && rest.contains(':') && self.directory.sources().any(starts_like)
         };
-        self.repeats_left == 0
-            && (self.forms.marks.is_match(line) || !line.ends_with(b"\n") && stops_in_prefix())
+        self.forms.has_mark(line) || !line.ends_with(b"\n") && stops_in_prefix()
     }
-}
-
-/// The line without Docker's JSON around it, colour codes, or the spaces of a web page.
-fn unwrapped(line: &[u8]) -> Cow<'_, [u8]> {
-    const ESCAPE: u8 = 0x1b;
-    const NO_BREAK_SPACE: &str = "\u{a0}";
-    #[derive(serde::Deserialize)]
-    struct Docker {
-        log: String,
-    }
-    let docker =
-        line.starts_with(b"{\"log\":").then(|| serde_json::from_slice::<Docker>(line).ok());
-    let line =
-        docker.flatten().map_or(Cow::Borrowed(line), |docker| docker.log.into_bytes().into());
-    if memchr::memchr2(ESCAPE, NO_BREAK_SPACE.as_bytes()[0], &line).is_none() {
-        return line;
-    }
-    let plain = anstream::adapter::strip_bytes(&line).into_vec();
-    String::from_utf8_lossy(&plain).replace(NO_BREAK_SPACE, " ").into_bytes().into()
-}
-
-/// Keeps an interval that is not known, or not to be trusted, from the estimators.
-fn withhold_interval(record: &mut Collection, extras: Extras) {
-    if !extras.has_interval {
-        record.allocated = Allocated::default();
-        (record.mutator_time, record.paused_in_interval) = (Duration::ZERO, Duration::ZERO);
-    }
-}
-
-/// Takes a number that is finite and not negative off the front of `rest`.
-#[inline]
-fn take_number(rest: &mut &str) -> Option<f64> {
-    let (number, length) = fast_float2::parse_partial(*rest).ok()?;
-    *rest = rest.get(length..)?;
-    (0.0..f64::INFINITY).contains(&number).then_some(number)
-}
-
-#[inline]
-fn number(mut text: &str) -> Option<f64> {
-    take_number(&mut text).filter(|_| text.is_empty())
-}
-
-/// `str::split_once` for an ASCII byte, without std's slower search.
-#[inline]
-fn split_at_byte(text: &str, byte: u8) -> Option<(&str, &str)> {
-    memchr::memchr(byte, text.as_bytes()).map(|place| (&text[..place], &text[place + 1..]))
 }

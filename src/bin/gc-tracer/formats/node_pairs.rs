@@ -1,20 +1,22 @@
 //! Node's `--trace-gc-nvp`, as pairs or as JSON. Only raw figures are read, never V8's estimates.
 
-use super::event::{Damage, Event, Extras, Finished, Parsed};
-use super::fields::{Dictionary, Names, Values, take_value};
-use super::node_short::place_marking;
-use super::sources::{Directory, Namesakes, Previous};
-use super::{GcLine, JSON_START, number, withhold_interval};
+use super::event::{Damage, Event, Extras, Finished, Form, Parsed, Trigger};
+use super::fields::{Dictionary, Names, Values, number, take_value};
+use super::forms::{GcLine, JSON_START};
+use super::node_short::{place_marking, trigger_of};
+use super::sources::{Directory, Newest, Previous};
 use crate::units::from_ms;
 use foldhash::HashMap;
 use gc_tracer::log::LineError;
-use gc_tracer::{Allocated, Collection, Kind, Space};
+use gc_tracer::{Allocated, Collection, Kind, Space, Steps};
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use std::fmt;
 use std::time::Duration;
 
-/// Declares `Field`, whose values are also places in the list of their names.
+const FORM: Form = Form { name: "V8 name=value", gives_up_early: true, has_whole_intervals: false };
+
+/// Declares `Field`: the keys that we read. A field's value as a number is its place in `NAMES`.
 macro_rules! fields {
     ($($field:ident = $name:literal,)*) => {
         #[derive(Clone, Copy)]
@@ -50,14 +52,15 @@ fields! {
     StayedYoung = "new_space_survived",
     PromotedPercent = "promotion_ratio",
     StayedYoungPercent = "new_space_survive_rate",
-    Steps = "incremental_steps_count",
+    ReducesMemory = "reduce_memory",
+    StepCount = "incremental_steps_count",
     StepsTime = "incremental",
     LongestStep = "incremental_longest_step",
 }
 use Field::*;
 
 /// What other versions, or the other kind of line, call the same figure.
-const ALIASES: [(&str, Field); 9] = [
+const ALIASES: [(&str, Field); 12] = [
     ("start_object_size", ObjectsBefore),
     ("end_object_size", ObjectsAfter),
     ("start_holes_size", HolesBefore),
@@ -65,12 +68,20 @@ const ALIASES: [(&str, Field); 9] = [
     ("semi_space_copied", StayedYoung),
     ("new_space_survive_rate_", StayedYoungPercent),
     ("semi_space_copy_rate", StayedYoungPercent),
-    ("incremental.steps_count", Steps),
+    ("incremental.steps_count", StepCount),
+    ("steps_count", StepCount),
+    ("steps_took", StepsTime),
+    ("longest_step", LongestStep),
     ("incremental.steps_took", StepsTime),
 ];
 
-/// A key is the time of a scope if it has a dot, or is one of these.
-const OUTER_SCOPES: [&str; 12] = [
+/// A *scope* is a timed part of V8's work. Its key has a dot, or is one of these.
+const OUTER_SCOPES: [&str; 17] = [
+    "code",
+    "old_new",
+    "roots",
+    "semispace",
+    "weak",
     "clear",
     "conservative_stack_scanning",
     "epilogue",
@@ -85,10 +96,49 @@ const OUTER_SCOPES: [&str; 12] = [
     "unmapper",
 ];
 
+/// The scopes that lie inside the pause and do not hold each other. They become the record's
+/// phases, so that a slow pause can be traced to one. A scavenge is all one scope, so its parts
+/// stand here in its place.
+const PHASES: [&str; 22] = [
+    "clear",
+    "complete.sweep_array_buffers",
+    "complete.sweeping",
+    "epilogue",
+    "evacuate",
+    "finish",
+    "heap.external.epilogue",
+    "heap.external.prologue",
+    "heap.external.weak_global_handles",
+    "heap.external_weak_global_handles",
+    "mark",
+    "old_new",
+    "prologue",
+    "roots",
+    "scavenge.free_remembered_set",
+    "scavenge.parallel",
+    "scavenge.resize_new_space",
+    "scavenge.roots",
+    "scavenge.update_refs",
+    "scavenge.weak",
+    "semispace",
+    "sweep",
+];
+
+/// Node 8 and Node 24 forget the space after the values of these keys.
+const LACK_A_SPACE: [&str; 3] = [
+    "scavenge.weak_global_handles.identify",
+    "scavenge.weak_global_handles.process",
+    "clear.join_filter_job",
+];
+
+/// What a key means to us.
 #[derive(Clone, Copy)]
 enum Key {
+    /// The field at this place in [`Field::NAMES`].
     Field(usize),
-    Scope,
+    Scope {
+        is_phase: bool,
+    },
     Other,
 }
 
@@ -98,7 +148,9 @@ impl Key {
             ALIASES.iter().find(|&&(alias, _)| alias == name).map(|&(_, field)| field as usize);
         match Field::NAMES.iter().position(|&field| field == name).or(alias) {
             Some(place) => Self::Field(place),
-            None if name.contains('.') || OUTER_SCOPES.contains(&name) => Self::Scope,
+            None if name.contains('.') || OUTER_SCOPES.contains(&name) => {
+                Self::Scope { is_phase: PHASES.contains(&name) }
+            }
             None => Self::Other,
         }
     }
@@ -112,10 +164,13 @@ pub(super) struct NodePairs {
     record: Collection,
     /// The latest line's scopes that took any time.
     scopes: Vec<(&'static str, Duration)>,
+    /// The latest line's phases. Those that took no time are here too, since that is usual for them.
+    phases: Vec<(&'static str, Duration)>,
     /// V8 marks no end of a line, so a line with fewer pairs than before was cut. This holds that
-    /// count, by a hash of the source and by the length of the line's `gc` value.
+    /// count, by a hash of the source and by the length of the `gc` value, which differs for each
+    /// kind of collection that one version prints.
     pair_counts: HashMap<(u64, u8), usize>,
-    heaps: Namesakes<Previous>,
+    heaps: Newest<Previous>,
 }
 
 impl NodePairs {
@@ -125,8 +180,9 @@ impl NodePairs {
             reasons: Names::default(),
             record: Collection::new(Kind::Young),
             scopes: Vec::new(),
+            phases: Vec::new(),
             pair_counts: HashMap::default(),
-            heaps: Namesakes::new("V8 name=value", false),
+            heaps: Newest::new(FORM),
         }
     }
 
@@ -135,39 +191,50 @@ impl NodePairs {
         line: &GcLine<'_>,
         directory: &mut Directory,
     ) -> Parsed<Event<'_>> {
-        match line.body.starts_with(JSON_START) {
+        let reduces_memory = match line.body.starts_with(JSON_START) {
             true => self.json(line.time, &line.body[JSON_START.len() - 1..])?,
             false => self.name_value(line)?,
-        }
+        };
         let (record, scopes) = (&mut self.record, &self.scopes);
-        let choose = |all: &[_]| Previous::latest_if(all, |heap| line.time >= heap.end);
-        self.heaps.visit(line.source, directory, choose, |heap, previous| {
+        for &(name, duration) in &self.phases {
+            let mut steps = Steps::default();
+            steps.duration = duration;
+            record.phases.push(name, steps);
+        }
+        let goes_on = |heap: &Previous| line.time >= heap.end;
+        self.heaps.visit(line.source, directory, goes_on, |heap, previous| {
+            let growth = previous.advance(record);
+            // Most versions give no reason here. A heap that is under pressure reduces its memory,
+            // and one that is not has no need to collect before it has grown.
+            let was_needless = record.reason == "unknown"
+                && !reduces_memory
+                && growth.as_ref().is_some_and(|growth| growth.bytes < 64 << 10);
+            let trigger = if was_needless { Trigger::Requested } else { trigger_of(record) };
             // Around a full collection, V8's figures may be those of another event.
-            let has_interval = previous.advance(record).is_some_and(|growth| {
+            let has_interval = growth.is_some_and(|growth| {
                 !record.mutator_time.is_zero() && record.allocated.total() == growth.bytes
             });
-            let extras = Extras::of(record, has_interval);
-            withhold_interval(record, extras);
+            let extras = Extras { trigger, ..Extras::of(record, has_interval) };
             place_marking(record);
             Ok(Event::Collection(Finished { heap, record, extras, scopes }))
         })
     }
 
-    fn name_value(&mut self, line: &GcLine<'_>) -> Parsed<()> {
+    /// Fills in the record, and returns whether V8 was trying to reduce its memory.
+    fn name_value(&mut self, line: &GcLine<'_>) -> Parsed<bool> {
         let GcLine { source, time, body: mut rest, is_ended, .. } = *line;
         let (mut line, mut pairs) = (self.start_line(), 0);
         while !rest.is_empty() {
             let key = self.keys.take_key(&mut rest)?;
             let (whole, mut text) = (rest, take_value(&mut rest));
-            if self.keys.last_key() == "clear.join_filter_job" && text.contains('=') {
-                // Node 24 forgets the space after this one.
+            if LACK_A_SPACE.contains(&self.keys.last_key()) && text.contains('=') {
                 (text, rest) =
                     whole.split_at(text.find(char::is_alphabetic).ok_or(Damage::GARBLED)?);
             }
             self.keep(key, text, &mut line)?;
             pairs += 1;
         }
-        fill_in(&line, time, &mut self.reasons, &mut self.record)?;
+        let reduces_memory = fill_in(&line, time, &mut self.reasons, &mut self.record)?;
         let heap = std::hash::BuildHasher::hash_one(self.pair_counts.hasher(), source);
         let most = self
             .pair_counts
@@ -176,27 +243,29 @@ impl NodePairs {
         let last = self.keys.last_key();
         let ends_as_usual = match self.record.kind {
             Kind::Full => last == "compaction_speed",
-            _ => last.ends_with("_chunks") || last.ends_with("_throughput"),
+            _ => ["_chunks", "_throughput", "_disposal_rate"].iter().any(|end| last.ends_with(end)),
         };
         if pairs < *most || !(is_ended || pairs == *most || ends_as_usual) {
             return Err(Damage::CUT);
         }
-        // Not after stray pairs, or every later line would look cut.
+        // The program's own output can add a pair. If that counted, every later line would look cut.
         if ends_as_usual {
             *most = pairs;
         }
-        Ok(())
+        Ok(reduces_memory)
     }
 
-    fn json(&mut self, time: Duration, text: &str) -> Parsed<()> {
+    /// As [`name_value`](Self::name_value). The object's end shows that the line is whole.
+    fn json(&mut self, time: Duration, text: &str) -> Parsed<bool> {
         let mut json = serde_json::Deserializer::from_str(text);
-        let line = json.deserialize_map(JsonLine(self)).and_then(|line| json.end().map(|()| line));
+        let line = json.deserialize_map(JsonLine(self));
         fill_in(&line.map_err(|_| Damage::GARBLED)?, time, &mut self.reasons, &mut self.record)
     }
 
     fn start_line<'a>(&mut self) -> Line<'a> {
         self.keys.start_line();
         self.scopes.clear();
+        self.phases.clear();
         Line::new(Field::NAMES)
     }
 
@@ -204,17 +273,24 @@ impl NodePairs {
     fn keep<'a>(&mut self, key: Key, text: &'a str, line: &mut Line<'a>) -> Parsed<()> {
         match key {
             Key::Field(place) => line.texts[place] = Some(text),
-            Key::Scope if !matches!(text, "0" | "0.0" | "0.00") => {
-                let name = self.keys.last_key();
-                self.scopes.push((name, from_ms(number(text).ok_or(LineError::BadValue(name))?)));
+            Key::Scope { is_phase } => {
+                let (name, mut time) = (self.keys.last_key(), Duration::ZERO);
+                if !matches!(text, "0" | "0.0" | "0.00") {
+                    time = from_ms(number(text).ok_or(LineError::BadValue(name))?);
+                    self.scopes.push((name, time));
+                }
+                if is_phase {
+                    self.phases.push((name, time));
+                }
             }
             Key::Other if text.is_empty() => return Err(Damage::CUT),
-            Key::Scope | Key::Other => {}
+            Key::Other => {}
         }
         Ok(())
     }
 }
 
+/// Takes the pairs of a JSON line one by one, without building the object.
 struct JsonLine<'r>(&'r mut NodePairs);
 
 impl<'a> Visitor<'a> for JsonLine<'_> {
@@ -234,18 +310,19 @@ impl<'a> Visitor<'a> for JsonLine<'_> {
     }
 }
 
+/// Makes `record` that of the line, and returns whether V8 was trying to reduce its memory.
 fn fill_in(
     line: &Line<'_>,
     end: Duration,
     reasons: &mut Names,
     record: &mut Collection,
-) -> Parsed<()> {
+) -> Parsed<bool> {
     let time = |text| number(text).map(from_ms);
     let count = |text: &str| text.parse().ok().or_else(|| number(text).map(|number| number as u64));
     let percent = |text: &str| {
         number(text.strip_suffix('%').unwrap_or(text)).filter(|&percent| percent < 1e15)
     };
-    // Around a full collection these two may be negative, and are then of no use.
+    // Around a full collection, `mutator` and `allocated` may be negative, and are then of no use.
     let or_zero = |text: &str| text.parse::<f64>().ok().map(|number| number.max(0.0));
     let kind = |text: &str| match text.trim_matches('"') {
         "s" | "mms" | "mmc" => Some(Kind::Young),
@@ -275,7 +352,7 @@ fn fill_in(
     record.young_bytes_before = (survivors > 0 && survival > 0.0)
         .then(|| (100.0 * survivors as f64 / survival).round() as u64);
 
-    record.marking.steps = line.optional(Steps, count)?.unwrap_or(0);
+    record.marking.steps = line.optional(StepCount, count)?.unwrap_or(0);
     record.marking.duration = line.optional(StepsTime, time)?.unwrap_or_default();
     record.marking.longest = line.optional(LongestStep, time)?.unwrap_or_default();
 
@@ -283,5 +360,5 @@ fn fill_in(
     record.reason = line.optional(Reason, &mut reason)?.unwrap_or(record.reason);
     record.collector_reason =
         line.optional(CollectorReason, reason)?.filter(|reason| !reason.is_empty());
-    Ok(())
+    Ok(matches!(line.texts[ReducesMemory as usize], Some("1" | "true")))
 }

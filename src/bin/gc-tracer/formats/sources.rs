@@ -5,7 +5,7 @@
 //! replicas, and a new worker gets an old one's address. Each form has its own rule for telling
 //! namesakes apart.
 
-use super::event::{HeapId, HeapLabel};
+use super::event::{Form, HeapId, HeapLabel};
 use foldhash::HashMap;
 use gc_tracer::{Allocated, Collection, Space};
 use std::time::Duration;
@@ -15,44 +15,63 @@ use std::time::Duration;
 pub(crate) struct Directory {
     /// By [`HeapId`].
     pub labels: Vec<HeapLabel>,
-    /// How many heaps each source has had.
-    runs: HashMap<String, usize>,
+    /// The time on each heap's latest line, by [`HeapId`].
+    pub latest_times: Vec<Duration>,
+    /// How many heaps each source has had, and the newest of them.
+    runs: HashMap<String, (usize, HeapId)>,
 }
 
-/// One form's heaps by their source, oldest first, each with what that form remembers of it.
-pub(super) struct Namesakes<State> {
-    format: &'static str,
-    has_whole_intervals: bool,
-    heaps: HashMap<String, Vec<(HeapId, State)>>,
-}
-
-impl<State: Default> Namesakes<State> {
-    pub(super) fn new(format: &'static str, has_whole_intervals: bool) -> Self {
-        Self { format, has_whole_intervals, heaps: HashMap::default() }
+impl Directory {
+    pub(super) fn add(&mut self, source: &str, form: Form) -> HeapId {
+        let (runs, newest) = self.runs.entry(source.to_owned()).or_default();
+        (*runs, *newest) = (*runs + 1, self.labels.len());
+        let name = if *runs == 1 { source.to_owned() } else { format!("{source} run {runs}") };
+        self.labels.push(HeapLabel { name, form, born: None });
+        self.latest_times.push(Duration::ZERO);
+        *newest
     }
 
-    /// Gives `visit` the namesake whose place `choose` returns, or else a new heap.
+    pub(super) fn latest_of(&self, source: &str) -> Option<HeapId> {
+        self.runs.get(source).map(|&(_, newest)| newest)
+    }
+
+    pub(super) fn source_of(&self, heap: HeapId) -> &str {
+        self.labels[heap].name.split(' ').next().unwrap_or_default()
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = &str> {
+        self.runs.keys().map(String::as_str)
+    }
+}
+
+/// The newest heap of each source, with what a form remembers of it. This serves the forms whose
+/// lines have no numbers or dates, and so cannot tell apart namesakes that run at once.
+pub(super) struct Newest<State> {
+    form: Form,
+    heaps: HashMap<String, (HeapId, State)>,
+}
+
+impl<State: Default> Newest<State> {
+    pub(super) fn new(form: Form) -> Self {
+        Self { form, heaps: HashMap::default() }
+    }
+
+    /// Gives `visit` the source's newest heap if the line `goes_on` from it, or else a new heap.
     #[inline]
     pub(super) fn visit<R>(
         &mut self,
         source: &str,
         directory: &mut Directory,
-        choose: impl FnOnce(&[(HeapId, State)]) -> Option<usize>,
+        goes_on: impl FnOnce(&State) -> bool,
         visit: impl FnOnce(HeapId, &mut State) -> R,
     ) -> R {
-        let known = self.heaps.get_mut(source);
-        if let Some((heap, state)) = known.and_then(|all| choose(all).map(|place| &mut all[place]))
+        if let Some((heap, state)) = self.heaps.get_mut(source).filter(|(_, state)| goes_on(state))
         {
             return visit(*heap, state);
         }
-        let runs = directory.runs.entry(source.to_owned()).or_default();
-        *runs += 1;
-        let name = if *runs == 1 { source.to_owned() } else { format!("{source} run {runs}") };
-        let (heap, mut state) = (directory.labels.len(), State::default());
-        let Self { format, has_whole_intervals, .. } = *self;
-        directory.labels.push(HeapLabel { name, format, has_whole_intervals });
+        let (heap, mut state) = (directory.add(source, self.form), State::default());
         let result = visit(heap, &mut state);
-        self.heaps.entry(source.to_owned()).or_default().push((heap, state));
+        self.heaps.insert(source.to_owned(), (heap, state));
         result
     }
 }
@@ -60,6 +79,7 @@ impl<State: Default> Namesakes<State> {
 /// What a form whose lines have no numbers remembers of a heap.
 #[derive(Default)]
 pub(super) struct Previous {
+    /// How many lines it has had.
     lines: u64,
     /// The previous line's time.
     pub end: Duration,
@@ -69,19 +89,12 @@ pub(super) struct Previous {
 
 /// How much a heap has grown since its previous line.
 pub(super) struct Growth {
+    /// The time of that line.
     pub since: Duration,
     pub bytes: u64,
 }
 
 impl Previous {
-    /// The latest namesake, if this line can be its next.
-    pub(super) fn latest_if(
-        all: &[(HeapId, Self)],
-        goes_on: impl Fn(&Self) -> bool,
-    ) -> Option<usize> {
-        all.last().filter(|(_, heap)| goes_on(heap)).map(|_| all.len() - 1)
-    }
-
     /// Numbers the record, and returns the growth before it, if the sizes show any.
     pub(super) fn advance(&mut self, record: &mut Collection) -> Option<Growth> {
         let Self { lines, end: since, bytes } = *self;

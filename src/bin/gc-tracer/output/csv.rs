@@ -1,11 +1,13 @@
 //! A row per collection. A column keeps its name and meaning, and new ones may be added.
 
-use super::printable;
-use crate::heaps::Row;
+use super::{is_still_read, printable};
+use crate::heaps::{Row, RowSink};
 use crate::units::nanos;
+use anyhow::Result;
 use gc_tracer::Rate;
 use std::io::{self, Write};
 use std::time::Duration;
+use std::{error, fmt};
 
 enum Cell<'a> {
     Text(Option<&'a str>),
@@ -14,7 +16,7 @@ enum Cell<'a> {
     Decimal(Option<f64>),
 }
 
-const COLUMNS: usize = 30;
+const COLUMNS: usize = 33;
 
 fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
     use Cell::*;
@@ -55,21 +57,56 @@ fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
         ("marking_forecast_cautious", rate(marking.map(|forecast| forecast.cautious))),
         ("pause_forecast_ms", Time(pause.map(|forecast| forecast.expected))),
         ("pause_forecast_cautious_ms", Time(pause.map(|forecast| forecast.cautious))),
+        ("stall_ms", Time(Some(record.mutator_step_time))),
+        ("longest_stall_ms", Time(record.longest_mutator_step)),
+        ("cause", Text(Some(record.explanation().cause.name()))),
     ]
 }
 
-/// Numbers are nearly all of a row and need no quoting, which a general writer checks them for.
+/// The error that ends the reading once nobody reads the rows, if they were all that was wanted.
+#[derive(Debug)]
+pub(crate) struct Unwanted;
+
+impl fmt::Display for Unwanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output was closed")
+    }
+}
+
+impl error::Error for Unwanted {}
+
+/// Writes the rows. A general CSV writer would check every number for quotes, and numbers are
+/// nearly all of a row, so this is much faster.
 pub(crate) struct Rows<W> {
     out: W,
+    /// The latest row. It is empty until the headings have been written.
     line: Vec<u8>,
+    /// Whether the rows are the only output, so that there is no point in going on without them.
+    is_only_output: bool,
+    is_read: bool,
+}
+
+impl<W: Write> RowSink for Rows<W> {
+    fn write(&mut self, row: &Row<'_>) -> Result<()> {
+        self.while_read(|rows| rows.write_row(row))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.while_read(|rows| rows.out.flush())
+    }
 }
 
 impl<W: Write> Rows<W> {
-    pub(crate) fn new(out: W) -> Self {
-        Self { out, line: Vec::new() }
+    pub(crate) fn new(out: W, is_only_output: bool) -> Self {
+        Self { out, line: Vec::new(), is_only_output, is_read: true }
     }
 
-    pub(crate) fn write(&mut self, row: &Row<'_>) -> io::Result<()> {
+    fn while_read(&mut self, write: impl FnOnce(&mut Self) -> io::Result<()>) -> Result<()> {
+        self.is_read = self.is_read && is_still_read(write(self))?;
+        if self.is_only_output && !self.is_read { Err(Unwanted.into()) } else { Ok(()) }
+    }
+
+    fn write_row(&mut self, row: &Row<'_>) -> io::Result<()> {
         let cells = cells(row);
         if self.line.is_empty() {
             writeln!(self.out, "{}", cells.each_ref().map(|&(name, _)| name).join(","))?;

@@ -1,47 +1,25 @@
-//! A heap's summary in words and tables, for the terminal and the page alike.
+//! A heap's figures in words and tables, for the terminal and the page alike.
 
-use super::{MEBIBYTE, printable};
+use super::printable;
+use super::table::Table;
+use crate::dates::Date;
 use crate::summary::{HeapSummary, Pauses, Rates};
+use crate::units::from_ms;
+use crate::units::show::{count, optional, rate, share, size, time};
 
-const NO_DATA: &str = "-";
-/// `--json` has the rest.
-const MOST_ROWS: usize = 12;
-
-pub(super) struct Table {
-    /// The first heading is the table's title, over the column of names.
-    pub headings: Vec<String>,
-    pub rows: Vec<Vec<String>>,
-    pub note: Option<String>,
-}
-
-impl Table {
-    fn new<const N: usize>(
-        headings: [&str; N],
-        rows: impl IntoIterator<Item = [String; N]>,
-    ) -> Self {
-        let mut rows = rows.into_iter();
-        let shown = rows.by_ref().take(MOST_ROWS).map(Vec::from).collect();
-        let note = Some(rows.count())
-            .filter(|&more| more > 0)
-            .map(|more| format!("and {more} more, which --json lists"));
-        Self { headings: headings.map(str::to_owned).into(), rows: shown, note }
-    }
-}
-
-pub(super) fn title(heap: &HeapSummary) -> String {
+pub(crate) fn title(heap: &HeapSummary) -> String {
     let name = heap.name.iter().map(|name| format!(", {}", printable(name)));
     heap.heap.clone() + &name.collect::<String>()
 }
 
-pub(super) fn headline(heap: &HeapSummary) -> String {
+pub(crate) fn headline(heap: &HeapSummary) -> String {
     format!(
-        "{} collection{} ({} young, {} full) in {}, mutator utilization {}",
-        heap.collections,
-        if heap.collections == 1 { "" } else { "s" },
+        "{} ({} young, {} full) in {}, mutator utilization {}",
+        count(heap.collections, "collection"),
         heap.young_collections,
         heap.full_collections,
         time(heap.end_ms - heap.start_ms),
-        shown(heap.mutator_utilization, share),
+        optional(heap.mutator_utilization, share),
     )
 }
 
@@ -49,31 +27,33 @@ pub(super) fn left_out(lines: u64) -> Option<String> {
     (lines > 0).then(|| format!("Cut or damaged GC lines left out: {lines}"))
 }
 
-pub(super) fn tables(heap: &HeapSummary) -> impl Iterator<Item = Table> {
+/// With `born`, the date at which the heap's age was zero, pauses get their dates too.
+pub(super) fn tables(heap: &HeapSummary, born: Option<Date>) -> impl Iterator<Item = Table> {
     let tables = [
         reasons(heap),
         pauses(heap),
-        longest(heap),
+        stalls(heap),
+        longest(heap, born),
+        causes(heap),
         phases(heap),
         rates(heap),
         windows(heap),
-        trend(heap),
+        heap_after_full(heap),
     ];
     tables.into_iter().filter(|table| !table.rows.is_empty())
 }
 
 fn reasons(heap: &HeapSummary) -> Table {
-    let rows = heap
-        .reasons
-        .iter()
-        .map(|row| [cause(row.kind, row.reason), row.collections.to_string(), time(row.paused_ms)]);
-    Table::new(["Collections", "count", "paused"], rows)
+    let rows = heap.reasons.iter().map(|row| {
+        [kind_and_reason(row.kind, row.reason), row.collections.to_string(), time(row.paused_ms)]
+    });
+    Table::shortened(["Collections", "count", "paused"], rows)
 }
 
 fn pauses(heap: &HeapSummary) -> Table {
     let row = |(name, pauses): (&str, &Pauses)| {
         let lengths = [pauses.p50_ms, pauses.p90_ms, pauses.p99_ms, pauses.p999_ms, pauses.max_ms];
-        let [p50, p90, p99, p999, max] = lengths.map(|length| shown(length, time));
+        let [p50, p90, p99, p999, max] = lengths.map(|length| optional(length, time));
         [name.to_owned(), pauses.count.to_string(), time(pauses.total_ms), p50, p90, p99, p999, max]
     };
     let kinds = [("all", &heap.pauses), ("young", &heap.young_pauses), ("full", &heap.full_pauses)];
@@ -87,36 +67,55 @@ fn pauses(heap: &HeapSummary) -> Table {
             .into_iter()
             .chain(heap.some_pauses_are_estimated.then(|| note.to_owned()))
             .reduce(|a, b| format!("{a}; {b}")),
-        ..Table::new(
+        ..Table::shortened(
             ["Pauses", "count", "total", "median", "90%", "99%", "99.9%", "longest"],
             kinds.map(row),
         )
     }
 }
 
-fn longest(heap: &HeapSummary) -> Table {
-    let at = |time_ms| format!("{time_ms:.0} ms");
-    let rows = heap
-        .longest_pauses
-        .iter()
-        .map(|row| [cause(row.kind, row.reason), time(row.pause_ms), at(row.time_ms)]);
-    Table::new(["Longest pauses", "pause", "at"], rows)
+fn stalls(heap: &HeapSummary) -> Table {
+    let stalls = Some(&heap.stalls).filter(|stalls| stalls.total_ms > 0.0);
+    let row = stalls.map(|stalls| {
+        ["outside pauses".to_owned(), time(stalls.total_ms), optional(stalls.longest_ms, time)]
+    });
+    Table::new(["Stalls of mutators", "thread time", "longest"], row)
+}
+
+fn longest(heap: &HeapSummary, born: Option<Date>) -> Table {
+    let at = |time_ms| match born.map(|born| born.later_by(from_ms(time_ms))) {
+        Some(date) => format!("{time_ms:.0} ms, {}", date.time.strftime("%H:%M:%S%.3f")),
+        None => format!("{time_ms:.0} ms"),
+    };
+    let rows = heap.longest_pauses.iter().map(|row| {
+        let culprits = row.thread.as_deref().into_iter().chain(row.phase).map(printable);
+        let cause = culprits.fold(row.cause.to_owned(), |text, name| format!("{text}, {name}"));
+        [kind_and_reason(row.kind, row.reason), time(row.pause_ms), at(row.time_ms), cause]
+    });
+    Table::new(["Longest pauses", "pause", "at", "cause"], rows)
+}
+
+fn causes(heap: &HeapSummary) -> Table {
+    let rows = heap.slow_pauses.iter().map(|row| {
+        [row.cause.to_owned(), row.count.to_string(), time(row.total_ms), time(row.max_ms)]
+    });
+    Table::new(["Slow pauses by cause", "count", "total", "longest"], rows)
 }
 
 fn phases(heap: &HeapSummary) -> Table {
     let rows = heap.phases.iter().map(|phase| {
         let speed =
             phase.bytes.filter(|_| phase.total_ms > 0.0).map(|bytes| bytes as f64 / phase.total_ms);
-        let steps = shown(phase.steps, |steps| steps.to_string());
+        let steps = optional(phase.steps, |steps| steps.to_string());
         [
-            phase.name.to_owned(),
+            printable(phase.name).into_owned(),
             time(phase.total_ms),
             steps,
-            shown(phase.longest_ms, time),
-            shown(speed, rate),
+            optional(phase.longest_ms, time),
+            optional(speed, rate),
         ]
     });
-    Table::new(["Time per phase", "thread time", "steps", "longest", "speed"], rows)
+    Table::shortened(["Time per phase", "thread time", "steps", "longest", "speed"], rows)
 }
 
 fn rates(heap: &HeapSummary) -> Table {
@@ -124,13 +123,15 @@ fn rates(heap: &HeapSummary) -> Table {
         [name.to_owned(), figure(&heap.whole_log), figure(&heap.latest)]
     };
     let rows = [
-        row("allocation rate", &|rates| shown(rates.allocation_rate, rate)),
-        row("young speed", &|rates| shown(rates.young_speed, rate)),
-        row("full speed", &|rates| shown(rates.full_speed, rate)),
-        row("marking speed", &|rates| shown(rates.marking_speed, rate)),
-        row("survival", &|rates| shown(rates.survival_percent, |percent| share(percent / 100.0))),
+        row("allocation rate", &|rates| optional(rates.allocation_rate, rate)),
+        row("young speed", &|rates| optional(rates.young_speed, rate)),
+        row("full speed", &|rates| optional(rates.full_speed, rate)),
+        row("marking speed", &|rates| optional(rates.marking_speed, rate)),
+        row("survival", &|rates| {
+            optional(rates.survival_percent, |percent| share(percent / 100.0))
+        }),
     ];
-    Table::new(["Estimates", "whole log", "at its end"], rows)
+    Table::shortened(["Estimates", "whole log", "at its end"], rows)
 }
 
 fn windows(heap: &HeapSummary) -> Table {
@@ -140,42 +141,19 @@ fn windows(heap: &HeapSummary) -> Table {
         .filter(|row| 10_u64.pow(row.window_ms.ilog10()) == row.window_ms);
     let rows =
         powers_of_ten.map(|row| [format!("in any {} ms", row.window_ms), share(row.utilization)]);
-    Table::new(["Minimum mutator utilization", ""], rows)
+    Table::shortened(["Minimum mutator utilization", ""], rows)
 }
 
-fn trend(heap: &HeapSummary) -> Table {
-    let size = |bytes| format!("{:.1} MiB", bytes as f64 / MEBIBYTE);
+/// The slope of the trend is left to the findings. A cache that has filled has one too.
+fn heap_after_full(heap: &HeapSummary) -> Table {
     let row = heap.heap_after_full.iter().map(|trend| {
-        let slope = shown(trend.bytes_per_second, |slope| {
-            format!("{:+.2} MiB/min", slope * 60.0 / MEBIBYTE)
-        });
-        ["object bytes".to_owned(), size(trend.first_bytes), size(trend.last_bytes), slope]
+        ["object bytes".to_owned(), size(trend.first_bytes as f64), size(trend.last_bytes as f64)]
     });
-    Table::new(["Heap after full collections", "first", "last", "trend"], row)
+    Table::new(["Heap after full collections", "first", "last"], row)
 }
 
-fn cause(kind: &str, reason: &str) -> String {
+fn kind_and_reason(kind: &str, reason: &str) -> String {
     const LONGEST: usize = 100;
     let ellipsis = if reason.chars().nth(LONGEST).is_some() { "..." } else { "" };
     format!("{kind}: {:.LONGEST$}{ellipsis}", printable(reason))
-}
-
-fn shown<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
-    value.map_or_else(|| NO_DATA.to_owned(), show)
-}
-
-fn time(ms: f64) -> String {
-    match ms {
-        ..1.0 => format!("{ms:.3} ms"),
-        ..10_000.0 => format!("{ms:.2} ms"),
-        _ => format!("{:.1} s", ms / 1e3),
-    }
-}
-
-fn rate(bytes_per_ms: f64) -> String {
-    format!("{:.1} MiB/s", bytes_per_ms * 1e3 / MEBIBYTE)
-}
-
-fn share(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
 }

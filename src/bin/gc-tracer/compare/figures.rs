@@ -1,0 +1,180 @@
+//! The figures that a comparison sets side by side.
+
+use super::noise::{Verdict, judge};
+use crate::pauses::{ByLength, Pause};
+use crate::samples::{Figure, Fraction};
+use crate::summary::{HeapSummary, Rates};
+use crate::units::in_ms;
+use gc_tracer::Kind;
+use serde::Serialize;
+
+/// Two runs of one program can differ by these factors throughout: in whatever depends on the
+/// machine's speed, and in sizes.
+const TIME_NOISE: f64 = 1.25;
+const SIZE_NOISE: f64 = 1.1;
+/// A phase with less than this share of the time paused is mostly the log's rounding.
+const LEAST_PHASE_SHARE: f64 = 0.02;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Group {
+    Pauses,
+    Utilization,
+    Heap,
+    Rates,
+    Phases,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Unit {
+    Ms,
+    Bytes,
+    BytesPerMs,
+    /// From 0 to 1.
+    Share,
+    Percent,
+}
+
+#[derive(Serialize)]
+pub(super) struct Change {
+    pub group: Group,
+    pub name: &'static str,
+    pub unit: Unit,
+    pub before: Option<f64>,
+    pub after: Option<f64>,
+    pub change_percent: Option<f64>,
+    pub verdict: Verdict,
+    pub stands_out: bool,
+}
+
+fn pooled(samples: &[Fraction]) -> f64 {
+    let sum = |part: usize| samples.iter().map(|sample| f64::from(sample[part])).sum::<f64>();
+    sum(0) / sum(1)
+}
+
+fn highest(samples: &[Fraction]) -> f64 {
+    samples.iter().map(|sample| f64::from(sample[0])).fold(f64::NAN, f64::max)
+}
+
+/// The two heaps, and the changes found so far.
+struct Comparison<'a> {
+    heaps: [&'a HeapSummary; 2],
+    changes: Vec<Change>,
+}
+
+pub(super) fn changes(heaps: [&HeapSummary; 2]) -> Vec<Change> {
+    let mut comparison = Comparison { heaps, changes: Vec::new() };
+    comparison.pauses();
+    comparison.utilization();
+    comparison.heap();
+    comparison.rates();
+    comparison.phases();
+    comparison.changes
+}
+
+impl<'a> Comparison<'a> {
+    fn add(
+        &mut self,
+        (group, name, unit): (Group, &'static str, Unit),
+        values: [f64; 2],
+        verdict: Verdict,
+    ) {
+        let known = |value: f64| Some(value).filter(|value| value.is_finite());
+        let [before, after] = values.map(known);
+        if before.or(after).is_some() {
+            let verdict =
+                if before.and(after).is_some() { verdict } else { Verdict::TooFewSamples };
+            let change_percent = known(100.0 * (values[1] / values[0] - 1.0));
+            let stands_out = matches!(verdict, Verdict::Higher | Verdict::Lower);
+            let change =
+                Change { group, name, unit, before, after, change_percent, verdict, stands_out };
+            self.changes.push(change);
+        }
+    }
+
+    fn samples(&self, figure: Figure) -> [&'a [Fraction]; 2] {
+        self.heaps.map(|heap| heap.samples.by_figure.get(&figure).map_or(&[][..], Vec::as_slice))
+    }
+
+    fn pauses(&mut self) {
+        for (name, kind, percent) in [
+            ("median", None, 50.0),
+            ("90%", None, 90.0),
+            ("99%", None, 99.0),
+            ("longest", None, 100.0),
+            ("young, median", Some(Kind::Young), 50.0),
+            ("full, median", Some(Kind::Full), 50.0),
+        ] {
+            let is_wanted = |pause: &Pause| kind.is_none_or(|kind| kind == pause.kind);
+            let pauses: [Vec<_>; 2] = self
+                .heaps
+                .map(|heap| heap.single_pauses.iter().copied().filter(is_wanted).collect());
+            let pauses = pauses.each_ref().map(Vec::as_slice);
+            let percentile = |pauses: &[Pause]| {
+                ByLength::new(pauses).percentiles(None, [percent])[0].map_or(f64::NAN, in_ms)
+            };
+            let verdict = judge(pauses, TIME_NOISE, percentile);
+            self.add((Group::Pauses, name, Unit::Ms), pauses.map(percentile), verdict);
+        }
+    }
+
+    fn utilization(&mut self) {
+        // From 99% to 98% is a small change, but the time paused has doubled, so that is judged.
+        let verdict = match judge(self.samples(Figure::Paused), TIME_NOISE, pooled) {
+            Verdict::Higher => Verdict::Lower,
+            Verdict::Lower => Verdict::Higher,
+            other => other,
+        };
+        let values = self.heaps.map(|heap| heap.mutator_utilization.unwrap_or(f64::NAN));
+        self.add((Group::Utilization, "mutator utilization", Unit::Share), values, verdict);
+        let stalled = self.samples(Figure::Stalled);
+        if self.heaps.iter().any(|heap| heap.stalls.total_ms > 0.0) {
+            let row = (Group::Utilization, "stalled thread time", Unit::Share);
+            self.add(row, stalled.map(pooled), judge(stalled, TIME_NOISE, pooled));
+        }
+    }
+
+    fn heap(&mut self) {
+        for (name, figure, value) in [
+            ("peak", Figure::HeapBefore, highest as fn(&[Fraction]) -> f64),
+            ("after full collections, mean", Figure::HeapAfterFull, pooled),
+        ] {
+            let samples = self.samples(figure);
+            let verdict = judge(samples, SIZE_NOISE, value);
+            self.add((Group::Heap, name, Unit::Bytes), samples.map(value), verdict);
+        }
+    }
+
+    fn rates(&mut self) {
+        type Pick = fn(&Rates) -> Option<f64>;
+        let rows: [(_, _, _, Pick); 5] = [
+            ("allocation rate", Figure::AllocationRate, Unit::BytesPerMs, |all| {
+                all.allocation_rate
+            }),
+            ("young speed", Figure::Speed(Kind::Young), Unit::BytesPerMs, |all| all.young_speed),
+            ("full speed", Figure::Speed(Kind::Full), Unit::BytesPerMs, |all| all.full_speed),
+            ("marking speed", Figure::MarkingSpeed, Unit::BytesPerMs, |all| all.marking_speed),
+            ("survival", Figure::Survival, Unit::Percent, |all| all.survival_percent),
+        ];
+        for (name, figure, unit, pick) in rows {
+            let values = self.heaps.map(|heap| pick(&heap.whole_log).unwrap_or(f64::NAN));
+            let verdict = judge(self.samples(figure), TIME_NOISE, pooled);
+            self.add((Group::Rates, name, unit), values, verdict);
+        }
+    }
+
+    fn phases(&mut self) {
+        let mut seen = foldhash::HashSet::default();
+        for heap in self.heaps {
+            let least_ms = LEAST_PHASE_SHARE * heap.pauses.total_ms;
+            for phase in heap.phases.iter().filter(|phase| phase.total_ms >= least_ms) {
+                if seen.insert(phase.name) {
+                    let samples = self.samples(Figure::Phase(phase.name));
+                    let verdict = judge(samples, TIME_NOISE, pooled);
+                    self.add((Group::Phases, phase.name, Unit::Ms), samples.map(pooled), verdict);
+                }
+            }
+        }
+    }
+}

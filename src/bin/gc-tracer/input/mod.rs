@@ -1,0 +1,176 @@
+//! Turns a file or standard input into text, in chunks of whole lines.
+//!
+//! A thread of its own reads and decompresses each input. The main thread therefore never blocks
+//! in a read, and can flush its output and notice Ctrl-C while a live pipe is silent.
+
+pub(crate) mod interrupt;
+pub(crate) mod order;
+
+use crate::output::warn;
+use anyhow::{Context, Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::fmt::Arguments;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::time::Duration;
+
+pub(crate) const STANDARD_INPUT: &str = "-";
+const LONGEST_LINE_MIB: usize = 16;
+/// This is just under the size from which glibc asks the system for each block anew.
+const CHUNK_BYTES: usize = 120 << 10;
+/// How many chunks the reading thread may be ahead by.
+const QUEUED_CHUNKS: usize = 8;
+/// How often a wait for input looks whether Ctrl-C was pressed.
+const PATIENCE: Duration = Duration::from_millis(50);
+/// A shorter file is read before a progress bar could be seen.
+const LONG_FILE_BYTES: u64 = 32 << 20;
+
+/// Why the reading thread stopped before the end of its input.
+enum Failure {
+    Read(io::Error),
+    LongLine,
+}
+
+pub(crate) struct Input {
+    name: String,
+    bar: ProgressBar,
+    chunks: Receiver<Result<Vec<u8>, Failure>>,
+    /// What the decompressor said, if it could not reach the end.
+    pub damage: Option<io::Error>,
+}
+
+impl Input {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let name = name_of(path);
+        let (bytes, length): (Box<dyn Read + Send>, _) = if path == Path::new(STANDARD_INPUT) {
+            (Box::new(io::stdin()), 0)
+        } else {
+            let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+            let length = file.metadata().map_or(0, |metadata| metadata.len());
+            (Box::new(file), length)
+        };
+        let bar = match length {
+            LONG_FILE_BYTES.. => ProgressBar::new(length)
+                .with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?)
+                .with_finish(ProgressFinish::AndClear),
+            _ => ProgressBar::hidden(),
+        };
+        let (bytes, (sender, chunks)) = (bar.wrap_read(bytes), sync_channel(QUEUED_CHUNKS));
+        std::thread::Builder::new().spawn(move || {
+            if let Err(failure) = send_chunks(bytes, &sender) {
+                // If nobody listens any more, the failure no longer matters.
+                let _ = sender.send(Err(failure));
+            }
+        })?;
+        Ok(Self { name, bar, chunks, damage: None })
+    }
+
+    /// Gives `each` every line, until the input ends or Ctrl-C is pressed. It gets `None` whenever
+    /// the next line has yet to arrive.
+    ///
+    /// A line keeps its line break, and need not be UTF-8: the program's own output can be anything.
+    pub(crate) fn read(
+        &mut self,
+        mut each: impl FnMut(&Self, Option<(u64, &[u8])>) -> Result<()>,
+    ) -> Result<()> {
+        let mut number = 0;
+        // What has been read before Ctrl-C still counts, but a fast source must not keep us going.
+        let mut chunks_after_interrupt = 0;
+        while chunks_after_interrupt <= QUEUED_CHUNKS {
+            let is_interrupted = interrupt::has_come();
+            chunks_after_interrupt += usize::from(is_interrupted);
+            let next = match self.chunks.try_recv() {
+                Ok(next) => Ok(next),
+                Err(_) => each(self, None).map(|()| self.chunks.recv_timeout(PATIENCE))?,
+            };
+            match next {
+                Ok(Ok(chunk)) => {
+                    let mut rest = &chunk[..];
+                    while !rest.is_empty() {
+                        let line;
+                        let length = memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1);
+                        ((line, rest), number) = (rest.split_at(length), number + 1);
+                        each(self, Some((number, line)))?;
+                    }
+                }
+                // An error that is not the system's is the decompressor's.
+                Ok(Err(Failure::Read(error))) if error.raw_os_error().is_none() => {
+                    self.damage = Some(error);
+                }
+                Ok(Err(Failure::Read(error))) => {
+                    return Err(error).with_context(|| format!("cannot read {}", self.name));
+                }
+                Ok(Err(Failure::LongLine)) => bail!(
+                    "{}: line {} is longer than the limit of {LONGEST_LINE_MIB} MiB. If this is a \
+                     log, keep only its GC lines, as `grep -a ' ms: '` does",
+                    self.name,
+                    number + 1
+                ),
+                Err(RecvTimeoutError::Timeout) if !is_interrupted => {}
+                Err(_) => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// Prints a warning that names this input, above its progress bar.
+    pub(crate) fn warn(&self, message: Arguments<'_>) {
+        self.bar.suspend(|| warn(format_args!("{}: {message}", self.name)));
+    }
+}
+
+/// What messages call an input.
+pub(crate) fn name_of(path: &Path) -> String {
+    match path == Path::new(STANDARD_INPUT) {
+        true => "standard input".to_owned(),
+        false => path.display().to_string(),
+    }
+}
+
+/// Undoes gzip, bzip2, xz or zstd, whatever the file is called. Other bytes pass through.
+pub(crate) fn decompressed<'a>(bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    match niffler::get_reader(Box::new(bytes)) {
+        Ok((reader, _)) => Ok(reader),
+        // It has under five bytes, which can hold nothing that we read.
+        Err(niffler::Error::FileTooShort) => Ok(Box::new(io::empty())),
+        Err(error) => Err(io::Error::other(error)),
+    }
+}
+
+/// The reading thread's work. Each chunk ends with a line break, except the input's last.
+fn send_chunks(
+    bytes: impl Read,
+    sender: &SyncSender<Result<Vec<u8>, Failure>>,
+) -> Result<(), Failure> {
+    // The first read comes here, because the decompressor would hide why it failed.
+    let mut bytes = io::BufReader::new(bytes);
+    io::BufRead::fill_buf(&mut bytes).map_err(Failure::Read)?;
+    let bytes = decompressed(bytes).map_err(Failure::Read)?;
+    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let (mut buffer, mut unsent) = (vec![0; CHUNK_BYTES], Vec::new());
+    let result = loop {
+        let new = match text.read(&mut buffer) {
+            Ok(0) => break Ok(()),
+            Ok(length) => &buffer[..length],
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            Err(error) => break Err(Failure::Read(error)),
+        };
+        if unsent.len() + memchr::memchr(b'\n', new).unwrap_or(new.len()) > LONGEST_LINE_MIB << 20 {
+            return Err(Failure::LongLine);
+        }
+        let (whole, rest) = new.split_at(memchr::memrchr(b'\n', new).map_or(0, |end| end + 1));
+        if !whole.is_empty() {
+            unsent.extend_from_slice(whole);
+            if sender.send(Ok(std::mem::take(&mut unsent))).is_err() {
+                return Ok(());
+            }
+        }
+        unsent.extend_from_slice(rest);
+    };
+    // A failure to send means that nobody wants the rest.
+    let _ = sender.send(Ok(unsent));
+    result
+}

@@ -1,0 +1,191 @@
+//! `gc-tracer profile`: who holds the memory in a heap profile.
+
+mod flame_graph;
+mod pprof;
+
+use crate::input;
+use crate::output::{self, page_file::PageFile, printable, warn};
+use crate::units::show;
+use anyhow::{Context, Result, ensure};
+use pprof::{LARGEST_MIB, Stacks};
+use serde::Serialize;
+use std::cmp::Reverse;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// A heap profile in pprof's format, of up to 256 MiB when unpacked
+    profile: PathBuf,
+    /// Show what has changed since this earlier profile
+    #[arg(long, value_name = "PROFILE")]
+    base: Option<PathBuf>,
+    /// Take missing names from this unstripped program or library, or its debug file. It can be
+    /// repeated
+    #[arg(long, value_name = "FILE")]
+    binary: Vec<PathBuf>,
+    /// What to count
+    #[arg(long, value_enum, default_value = "inuse_space")]
+    sample: SampleType,
+    /// How many functions to print
+    #[arg(long, value_name = "COUNT", default_value = "20", conflicts_with = "json")]
+    top: usize,
+    /// Also write a self-contained page with a flame graph
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Print every function's figures as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// These have pprof's names.
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "snake_case")]
+enum SampleType {
+    /// Bytes that are still in use
+    InuseSpace,
+    /// Objects that are still in use
+    InuseObjects,
+    /// All bytes that were ever allocated
+    AllocSpace,
+    /// All objects that were ever allocated
+    AllocObjects,
+}
+
+impl SampleType {
+    /// Its name in a profile, its unit, and what a sentence calls it.
+    fn words(self) -> [&'static str; 3] {
+        match self {
+            Self::InuseSpace => ["inuse_space", "bytes", "in use"],
+            Self::InuseObjects => ["inuse_objects", "objects", "objects in use"],
+            Self::AllocSpace => ["alloc_space", "bytes", "allocated"],
+            Self::AllocObjects => ["alloc_objects", "objects", "objects allocated"],
+        }
+    }
+
+    fn show(self, value: i128) -> String {
+        match self {
+            Self::InuseSpace | Self::AllocSpace => show::size(value as f64),
+            Self::InuseObjects | Self::AllocObjects => value.to_string(),
+        }
+    }
+}
+
+/// This is what `--json` prints, so a field keeps its name and meaning.
+#[derive(Serialize)]
+struct Holders<'a> {
+    sample_type: &'static str,
+    total: i128,
+    base_total: Option<i128>,
+    /// With the highest `flat` first. Against a base, their figures are changes.
+    functions: Vec<Holder<'a>>,
+}
+
+#[derive(Serialize)]
+struct Holder<'a> {
+    name: &'a str,
+    /// What the function allocated itself.
+    flat: i128,
+    /// That, and what all the functions that it called allocated.
+    cumulative: i128,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let page = options.html.as_deref().map(PageFile::check).transpose()?;
+    let ([sample_type, unit, _], mut stacks) = (options.sample.words(), Stacks::default());
+    let mut add = |path: &Path, sign| -> Result<i128> {
+        let remarks = read(path, &options.binary)
+            .and_then(|bytes| stacks.add(&bytes, sample_type, sign))
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        let name = path.display();
+        remarks.comments.iter().for_each(|comment| warn(format_args!("{name}: {comment}")));
+        if remarks.lacks_names {
+            warn(format_args!(
+                "{name} lacks names: give --binary the unstripped program, or its debug file"
+            ));
+        }
+        Ok(remarks.total)
+    };
+    let total = add(&options.profile, 1)?;
+    let base_total = options.base.as_deref().map(|base| add(base, -1)).transpose()?;
+    let holders = Holders { sample_type, total, base_total, functions: holders(&stacks) };
+    if let Some(page) = page {
+        page.write(&flame_graph::page(&stacks, &holders.headline(options.sample), unit)?)?;
+    }
+    match options.json {
+        true => output::print_json(&holders),
+        false => output::print(|out| holders.write(out, options)),
+    }
+}
+
+/// The unpacked profile, with the names that `binaries` have for its addresses.
+fn read(path: &Path, binaries: &[PathBuf]) -> Result<Vec<u8>> {
+    let bytes = unpack(File::open(path)?)?;
+    pprof::check(&bytes)?;
+    if binaries.is_empty() {
+        return Ok(bytes);
+    }
+    let mut named = Vec::new();
+    gc_tracer::profile::resolve_names(File::open(path)?, binaries, &mut named)?;
+    unpack(&named[..])
+}
+
+fn unpack(packed: impl Read) -> Result<Vec<u8>> {
+    let (mut bytes, limit) = (Vec::new(), LARGEST_MIB << 20);
+    let read = input::decompressed(packed)?.take(limit + 1).read_to_end(&mut bytes);
+    let length = read.context("it is cut or damaged")? as u64;
+    ensure!(length <= limit, "unpacked, it is over the limit of {LARGEST_MIB} MiB");
+    Ok(bytes)
+}
+
+fn holders(stacks: &Stacks) -> Vec<Holder<'_>> {
+    let mut all: Vec<_> =
+        stacks.names.iter().map(|name| Holder { name, flat: 0, cumulative: 0 }).collect();
+    // The last stack that each function was counted in, so that a recursive one counts once.
+    let mut counted_in = vec![usize::MAX; all.len()];
+    for (place, (stack, &value)) in stacks.values.iter().enumerate() {
+        stack.first().inspect(|&&innermost| all[innermost as usize].flat += value);
+        for function in stack.iter().map(|&id| id as usize) {
+            if std::mem::replace(&mut counted_in[function], place) != place {
+                all[function].cumulative += value;
+            }
+        }
+    }
+    all.retain(|holder| holder.flat != 0 || holder.cumulative != 0);
+    // What shrank comes after what grew, and before the functions that only call others.
+    all.sort_by_key(|one| (one.flat == 0, Reverse((one.flat, one.cumulative)), one.name));
+    all
+}
+
+impl Holders<'_> {
+    fn headline(&self, sample: SampleType) -> String {
+        let (total, what) = (sample.show(self.total), sample.words()[2]);
+        match self.base_total {
+            None => format!("{total} {what}."),
+            Some(base) => {
+                let direction = if self.total < base { "less" } else { "more" };
+                let change = sample.show((self.total - base).abs());
+                format!("{total} {what}, which is {change} {direction} than in the base.")
+            }
+        }
+    }
+
+    fn write(&self, out: &mut impl Write, options: &Options) -> io::Result<()> {
+        let cells = |value: i128| {
+            let sign = if self.base_total.is_some() && value > 0 { "+" } else { "" };
+            let share = (self.total != 0).then(|| value as f64 / self.total as f64);
+            let value = format!("{sign}{}", options.sample.show(value));
+            format!("{value:>13}{:>8}", show::optional(share, show::share))
+        };
+        writeln!(out, "{}\n", self.headline(options.sample))?;
+        writeln!(out, "{:>21}{:>21}  function", "itself (flat)", "with callees (cum)")?;
+        for Holder { name, flat, cumulative } in self.functions.iter().take(options.top) {
+            writeln!(out, "{}{}  {}", cells(*flat), cells(*cumulative), printable(name))?;
+        }
+        match self.functions.len().saturating_sub(options.top) {
+            0 => Ok(()),
+            more => writeln!(out, "  (and {more} more, which --top or --json lists)"),
+        }
+    }
+}

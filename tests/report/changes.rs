@@ -1,0 +1,108 @@
+//! For those who change a collector: comparisons, budgets, and a part of a log.
+
+use crate::{clean, command, finish, heaps, node_line, run};
+use serde_json::{Value, json};
+use std::process::Command;
+
+/// 400 collections with noisy pauses, in a program whose second half is five times as hard.
+fn noisy_run(seed: u64, pause_factor: f64, live: f64) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let line = |n: u32| {
+        let stage = if n > 200 { 5.0 } else { 1.0 };
+        let pause = pause_factor * stage * (0.5 + random.f64());
+        let kind = if n.is_multiple_of(10) { "Mark-Compact" } else { "Scavenge" };
+        node_line(100 * n, kind, live + 100.0, live + random.f64(), pause)
+    };
+    (1..=400).map(line).collect()
+}
+
+fn compare(flags: &[&str], logs: [String; 2]) -> String {
+    let files = logs.map(|log| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, log).unwrap();
+        file.into_temp_path()
+    });
+    let run = finish(
+        Command::new(env!("CARGO_BIN_EXE_gc-tracer")).arg("compare").args(flags).args(&files),
+    );
+    assert!(run.succeeded && run.errors.is_empty(), "{}", run.errors);
+    run.out
+}
+
+#[test]
+fn two_runs_of_one_program_show_no_change() {
+    for seed in 0..10 {
+        let text = compare(&[], [noisy_run(seed, 1.0, 20.0), noisy_run(seed + 10, 1.1, 20.0)]);
+        assert!(text.starts_with("No change stands out"), "{text}");
+    }
+}
+
+#[test]
+fn a_real_change_stands_out_alone() {
+    let verdicts = |after| {
+        let text = compare(&["--json"], [noisy_run(1, 1.0, 20.0), after]);
+        let comparison: Value = serde_json::from_str(&text).unwrap();
+        let verdict = |name| {
+            let mut changes = comparison["changes"].as_array().unwrap().iter();
+            changes.find(|change| change["name"] == name).unwrap()["verdict"].clone()
+        };
+        json!(["median", "mutator utilization", "after full collections, mean"].map(verdict))
+    };
+    assert_eq!(verdicts(noisy_run(2, 1.6, 20.0)), json!(["higher", "lower", "noise"]));
+    assert_eq!(verdicts(noisy_run(2, 1.0, 15.0)), json!(["noise", "noise", "lower"]));
+    let few = compare(&[], [2.0, 8.0].map(|pause| node_line(100, "Scavenge", 9.0, 1.0, pause)));
+    assert!(few.starts_with("There are too few") && few.contains("+300.0%"), "{few}");
+}
+
+/// A collection ends each second, and the nth takes n ms.
+fn ramp() -> Vec<String> {
+    (1..=100).map(|n| node_line(1000 * n, "Scavenge", 9.0, 1.0, n.into())).collect()
+}
+
+#[test]
+fn a_broken_budget_is_named_and_has_its_own_exit_code() {
+    let log = ramp().concat();
+    for (option, kept, broken, found) in [
+        ("--max-pause", "100ms", "99.9ms", "100.00 ms"),
+        ("--max-percentile", "75=75ms", "p75=0.074s", "75.00 ms"),
+        ("--min-utilization", "94%", "95%", "94.9%"),
+        ("--min-utilization", "50%@200ms", "51%@200ms", "50.0%"),
+    ] {
+        clean(&[option, kept], &log);
+        for form in [&[][..], &["--json"], &["--csv"]] {
+            let run = run(&[form, &[option, broken]].concat(), &log);
+            assert_eq!(run.code, Some(3));
+            assert!(run.errors.contains(option) && run.errors.contains(found), "{}", run.errors);
+        }
+    }
+    let (_, closed) = std::io::pipe().unwrap();
+    let status =
+        command(&["--csv", "--max-pause", "1ms"], &log).stdout(closed).output().unwrap().status;
+    assert_eq!(status.code(), Some(3));
+    for unclear in [["--max-pause", "50"], ["--min-utilization", "0.9"], ["--from", "12"]] {
+        assert_eq!(run(&unclear, &log).code, Some(2));
+    }
+}
+
+#[test]
+fn a_period_has_only_its_own_collections() {
+    let lines = ramp();
+    let dated = lines
+        .iter()
+        .zip(1..)
+        .map(|(line, n)| format!("2027-01-04T13:{:02}:{:02}+01:00 {line}", n / 60, n % 60));
+    let dated: String = dated.collect();
+    let by_age = clean(&["--json", "--from", "11s", "--to", "1m"], &dated);
+    let heap = &serde_json::from_str::<Value>(&by_age).unwrap()["heaps"][0];
+    assert_eq!(heap["pauses"], heaps(lines[10..60].concat())[0]["pauses"]);
+    assert_eq!(heap["whole_log"], heaps(lines[9..60].concat())[0]["whole_log"]);
+    assert_eq!(
+        clean(&["--json", "--from", "2027-01-04T12:00:11Z", "--to", "2027-01-04 12:01"], &dated),
+        by_age
+    );
+    assert!(crate::page(&dated).contains("to 2027-01-04 12:01:40 UTC"));
+    for (from, expected) in [("2h", "no collection between"), ("2027-01-04", "have no dates")] {
+        let run = run(&["--from", from], lines.concat());
+        assert!(!run.succeeded && run.errors.contains(expected), "{}", run.errors);
+    }
+}
