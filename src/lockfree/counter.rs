@@ -25,6 +25,12 @@ impl Counter {
         }
     }
 
+    /// For an owner that does what [`add`](Self::add) does, in another language.
+    #[cfg(not(gc_tracer_loom))]
+    pub(crate) fn as_ptr(&self) -> *mut u64 {
+        self.0.as_ptr()
+    }
+
     /// The total, for the owner.
     #[inline]
     pub(crate) fn own(&self) -> u64 {

@@ -93,6 +93,11 @@ impl Buffer {
         self.allocated[space as usize].add(bytes);
     }
 
+    #[cfg(not(gc_tracer_loom))]
+    pub(super) fn allocated_ptr(&self, space: Space) -> *mut u64 {
+        self.allocated[space as usize].as_ptr()
+    }
+
     /// Records a step, `nested` of whose time was recorded before, as steps inside it.
     #[inline(always)]
     pub(super) fn step(&self, slot: usize, time: Nanos, nested: Nanos, bytes: u64) {

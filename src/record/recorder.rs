@@ -91,6 +91,17 @@ impl Recorder {
         self.buffer.allocate(space, bytes);
     }
 
+    /// The address of the wrapping total that [`allocated`](Self::allocated) adds to, for code that
+    /// cannot inline Rust, such as C or a JIT compiler's output.
+    ///
+    /// It is valid until the recorder is dropped, also if the recorder moves. Only the thread that
+    /// is using the recorder may use it: load the total, add, and write the sum with one relaxed
+    /// atomic store.
+    #[cfg(not(gc_tracer_loom))]
+    pub fn allocated_ptr(&mut self, space: Space) -> *mut u64 {
+        self.buffer.allocated_ptr(space)
+    }
+
     /// Records a step of [`Phase::MARKING`] that the host timed.
     #[inline]
     pub fn marking_step(&mut self, duration: Duration, bytes: u64) {
