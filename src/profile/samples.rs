@@ -147,6 +147,10 @@ impl Drop for Samples {
         tables.orphans.sweep(usize::MAX, 2 * live.len() + 1, drop);
         tables.orphans.append(live);
         let sites = tables.by_profiler.remove(&self.id);
+        // A leak checker takes a hash table that is left in a static for a leak.
+        if tables.by_profiler.is_empty() {
+            tables.by_profiler.shrink_to_fit();
+        }
         drop(tables);
         drop(sites);
     }
