@@ -1,0 +1,14 @@
+//! Keeps a C program's leak check clean.
+
+/// Call it wherever gc-tracer asks Rust which thread it is on.
+///
+/// Rust then allocates a handle for the thread. It never frees the main thread's, and keeps only a
+/// pointer into the middle of it, which valgrind reports. A clone points to its start.
+pub(crate) fn keep_main_thread_reachable() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call takes nothing and cannot fail.
+    if unsafe { libc::syscall(libc::SYS_gettid) } as u32 == std::process::id() {
+        static MAIN: std::sync::OnceLock<std::thread::Thread> = std::sync::OnceLock::new();
+        MAIN.get_or_init(std::thread::current);
+    }
+}
