@@ -16,6 +16,7 @@ pages! {
     production = "production.md",
     #[cfg(any(not(doctest), all(feature = "monitor", feature = "profile")))]
     profiling = "profiling.md",
+    c = "c.md",
     report = "report.md",
     estimators = "estimators.md",
     log_format = "log-format.md",
