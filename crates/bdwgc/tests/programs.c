@@ -227,10 +227,10 @@ static void exits_in_a_pause(void) {
   abort();
 }
 
-#ifdef AS_PLUGIN
-// This runs inside dlopen, under the dynamic loader's lock.
-__attribute__((constructor)) static void at_load(void) { GC_INIT(); }
-#endif
+// In a plugin, this runs under the dynamic loader's lock.
+__attribute__((constructor)) static void at_load(void) {
+  if (getenv("INIT_AT_LOAD")) GC_INIT();
+}
 
 int main(int count, char **arguments) {
 #define PROGRAM(name) {#name, name}
