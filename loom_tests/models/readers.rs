@@ -58,6 +58,8 @@ fn a_reader_that_sees_the_tracer_dropped_gets_the_final_totals() {
     let seen = model(|| {
         let mut tracer = Tracer::new();
         let mut reader = tracer.reader();
+        // A reader with an old copy would fetch a new one, and the fence in that would hide the race.
+        reader.read();
         tracer.recorder().allocated(Space::Young, 5);
         let reading = spawn(move || {
             let is_dropped = reader.activity() == Activity::Dropped;
