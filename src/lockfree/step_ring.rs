@@ -159,8 +159,11 @@ impl<Extra: Default> StepRings<Extra> {
     /// Whether a drain would find anything. Only the collector may call this.
     #[inline]
     pub(crate) fn has_new_steps(&self) -> bool {
-        let numbers = self.sequences.iter().flat_map(|line| &line.0).map(Sequence::peek);
-        numbers.fold(0, u64::wrapping_add) != self.steps_drained.position()
+        let add = |sum: u64, sequence: &Sequence| sum.wrapping_add(sequence.peek());
+        let Some((last, full)) = self.sequences.split_last() else { return false };
+        let in_last = last.0.iter().take(self.rings.len() - full.len() * SequenceLine::RINGS);
+        let sum = full.iter().fold(in_last.fold(0, add), |sum, line| line.0.iter().fold(sum, add));
+        sum != self.steps_drained.position()
     }
 
     /// Calls `found` for each ring that has new steps, and moves the cuts. `found` gets the ring's

@@ -14,8 +14,14 @@ pub(super) fn current_thread() -> Thread {
 #[allow(unreachable_code, reason = "each system returns from its own block")]
 pub(super) fn thread_id() -> Option<u64> {
     #[cfg(all(any(target_os = "linux", target_os = "android"), not(gc_tracer_loom)))]
-    // SAFETY: the call takes nothing and cannot fail. Old C libraries have no wrapper for it.
-    return Some(unsafe { libc::syscall(libc::SYS_gettid) } as u64);
+    {
+        // Linux numbers a thread's CPU clock `!id << 3 | 6`. The C library works that out from the
+        // id that it keeps, and renews after `fork`, so this needs no system call.
+        let mut clock = 0;
+        // SAFETY: the thread is the calling one, and the pointer is to our own variable.
+        let error = unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) };
+        return u64::try_from(!(clock >> 3)).ok().filter(|_| error == 0);
+    }
     #[cfg(all(target_vendor = "apple", not(gc_tracer_loom)))]
     {
         let mut id = 0;
