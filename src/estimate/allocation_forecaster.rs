@@ -37,7 +37,7 @@ impl AllocationForecaster {
             return;
         }
         (self.bytes, self.time, self.silence) = (0, Nanos::ZERO, Nanos::ZERO);
-        *outlook = self.forecaster.add(bytes.max(1) as f64, time.0 as f64);
+        *outlook = self.forecaster.add(bytes.max(1) as f64 / time.0 as f64);
         if bytes > 0 && silence > Nanos::ZERO {
             // The silence may have been idleness after all, and then the bytes came this fast.
             *outlook = self.forecaster.raise_latest(bytes as f64 / (time - silence).0 as f64);

@@ -1,7 +1,8 @@
 //! Predicts the next value of a series of positive numbers.
 //!
-//! Several simple *guessers* each make a prediction. The forecast is their mean, weighted towards
-//! those that have lately been right. A *jump* is a change too large to be the usual scatter.
+//! Four simple *guessers* each make a prediction: the last value, a quick mean, the mean since the
+//! last jump, and a trend. The forecast is their mean, weighted towards those that have lately been
+//! right. A *jump* is a change too large to be the usual scatter.
 //!
 //! It works on logarithms, so that twice too high and twice too low are the same error, and every
 //! threshold is a multiple of the series' own scatter. That leaves nothing for a host to tune.
@@ -9,12 +10,12 @@
 use bytemuck::{Pod, Zeroable};
 use std::f64::consts::LN_2;
 
-/// How many values the slowest guessers average.
+/// How many values the slowest guesser averages.
 const LONG: f64 = 32.0;
-const GUESSERS: usize = 7;
+const GUESSERS: usize = 4;
 /// Each guesser's errors are multiplied by this. On a steady load a quick guesser leads only by
 /// luck, so it must lead clearly.
-const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0, 1.0, 1.03, 1.0, 1.1];
+const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0, 1.1];
 /// What is left of a guesser's past errors after each value.
 const ERROR_MEMORY: f64 = 0.97;
 /// A guesser whose errors are 5% worse than the best one's gets under half its weight.
@@ -93,19 +94,14 @@ pub(super) struct Forecaster {
     errors: [f64; GUESSERS],
     /// The mean of about the last three values.
     quick_mean: f64,
-    /// The mean of about the last `LONG` values.
-    long_mean: f64,
-    /// Fading sums of the numerators and the denominators, whose ratio is what a long ring would say.
-    sums: [f64; 2],
-    /// The means since the last jump: one that believes a jump at once, and one that doubts it.
-    since_jump: [Level; 2],
+    since_jump: Level,
     trend: Trend,
 }
 
 impl Forecaster {
-    /// Learns the value `numerator / denominator`. Both must be above 0 and finite.
-    pub(super) fn add(&mut self, numerator: f64, denominator: f64) -> Outlook {
-        let value = (numerator / denominator).ln();
+    /// Learns a value, which must be above 0 and finite.
+    pub(super) fn add(&mut self, value: f64) -> Outlook {
+        let value = value.ln();
         if self.seen == 0.0 {
             (self.width, self.peak, self.trend.level) = (FIRST_WIDTH, value, value);
             self.outlook.recent[0] = value;
@@ -116,16 +112,10 @@ impl Forecaster {
         let jump =
             if self.seen > 3.0 { JUMP * self.typical_error + LEAST_ERROR } else { f64::INFINITY };
         self.quick_mean += (value - self.quick_mean) / self.seen.min(3.0);
-        self.long_mean += (value - self.long_mean) / self.seen.min(LONG);
-        self.sums = [(0, numerator), (1, denominator)]
-            .map(|(side, new)| self.sums[side] * (1.0 - 1.0 / LONG) + new);
         self.guesses = [
             value,
             self.quick_mean,
-            self.long_mean,
-            (self.sums[0] / self.sums[1]).ln(),
-            self.since_jump[0].add(value, jump, false),
-            self.since_jump[1].add(value, jump, true),
+            self.since_jump.add(value, jump),
             self.trend.add(value, jump / 2.0),
         ];
         // The first few errors say little about the next, so the margin starts wide.
@@ -143,6 +133,7 @@ impl Forecaster {
         self.outlook
     }
 
+    /// Scores the forecast and each guess against the value that came.
     fn judge(&mut self, value: f64) {
         let error = value - self.outlook.expected;
         let factor = if error > self.outlook.margin { WIDEN } else { NARROW };
@@ -179,13 +170,13 @@ struct Level {
 }
 
 impl Level {
-    /// If `doubts`, it takes two values in a row to make a jump, and a lone outlier is left out.
-    fn add(&mut self, value: f64, jump: f64, doubts: bool) -> f64 {
+    /// It takes two values in a row to make a jump, and a lone outlier is left out.
+    fn add(&mut self, value: f64, jump: f64) -> f64 {
         let (offset, earlier) = (value - self.mean, std::mem::take(&mut self.suspicion));
         if offset.abs() <= jump {
-            self.count = (self.count + 1.0).min(if doubts { LONG } else { LONG / 2.0 });
+            self.count = (self.count + 1.0).min(LONG);
             self.mean += offset / self.count;
-        } else if doubts && offset * earlier <= 0.0 {
+        } else if offset * earlier <= 0.0 {
             self.suspicion = offset;
         } else {
             (self.mean, self.count) = (value, 1.0);

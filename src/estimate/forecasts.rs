@@ -132,7 +132,7 @@ impl Forecasts {
         if let (kind, nanos @ 1..) =
             (collection.kind as usize, Nanos::from(collection.longest_pause).0)
         {
-            outlooks.pause_nanos[kind] = self.pauses[kind].add(nanos as f64, 1.0);
+            outlooks.pause_nanos[kind] = self.pauses[kind].add(nanos as f64);
         }
     }
 
@@ -148,7 +148,7 @@ impl Forecasts {
         );
         if bytes > 0 && time > Nanos::ZERO {
             self.marking_learnt = cycle;
-            outlooks.nanos_per_marked_byte = self.marking.add(time.0 as f64, bytes as f64);
+            outlooks.nanos_per_marked_byte = self.marking.add(time.0 as f64 / bytes as f64);
         }
     }
 }

@@ -71,7 +71,7 @@ impl OldGeneration {
         if time == Nanos::ZERO {
             return self.promoted_in_no_time = promoted;
         }
-        outlook.promoted = self.promoted.add(promoted.max(1) as f64, time.0 as f64);
+        outlook.promoted = self.promoted.add(promoted.max(1) as f64 / time.0 as f64);
         outlook.promoted_share = (promoted as f64 / young_bytes.max(1) as f64).min(1.0);
         outlook.young_since = 0.0;
         outlook.valid_for_full = FULL_IN_A_ROW;

@@ -1,4 +1,4 @@
-//! The forecasts against the ring, on seeded loads.
+//! The forecasts against the ring and the last value, on seeded loads.
 
 use crate::common::*;
 use gc_tracer::*;
@@ -57,6 +57,26 @@ fn on_a_changing_load_it_has_under_half_the_rings_error() {
     for load in loads {
         let (error, held, _) = judge(|interval| load(interval) * scatter(&mut random, 0.05));
         assert!(error <= 0.5 && (0.93..0.98).contains(&held), "{error}, {held}");
+    }
+}
+
+#[test]
+fn it_beats_the_last_value_on_a_steady_load_and_on_a_wave() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let loads: [fn(u32) -> f64; 2] =
+        [|_| 1.0, |interval| 4_f64.powf((f64::from(interval) / 10.0).sin())];
+    for load in loads {
+        let (mut rig, mut last, mut errors) = (Rig::new(), None, [0.0; 2]);
+        for interval in 0..1000 {
+            let rate = 1e6 * load(interval) * scatter(&mut random, 0.03);
+            if let Some(last) = last.replace(rate) {
+                errors[0] += (expected_rate(rig.tracer.estimates()) / rate).ln().abs();
+                errors[1] += (last / rate).ln().abs();
+            }
+            rig.run(8_000_000, 8e6 / rate);
+            rig.collect(1, Outcome::young());
+        }
+        assert!(errors[0] < 0.8 * errors[1], "{errors:?}");
     }
 }
 
