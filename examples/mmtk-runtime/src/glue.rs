@@ -64,6 +64,11 @@ pub fn allocated(mmtk: &MMTK<Vm>, bytes: u64) {
     local::with(|recorder| recorder.allocated(space, bytes));
 }
 
+/// Call now and then between collections, if the heap follows the advice.
+pub fn sample() {
+    GLUE.get().inspect(|glue| glue.tracer.lock().sample());
+}
+
 /// Call on a mutator just before it tells the collector that it has stopped.
 pub fn parking() {
     local::at_safepoint();

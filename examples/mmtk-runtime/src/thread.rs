@@ -8,6 +8,7 @@ use gc_tracer::profile::{GuestProfiler, GuestSampler};
 use mmtk::util::ObjectReference;
 use mmtk::vm::slot::Slot;
 use mmtk::{AllocationSemantics, BarrierSelector, Mutator, memory_manager};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -24,6 +25,19 @@ impl ThreadState {
     pub fn report_allocation(&mut self) {
         glue::allocated(mmtk(), self.allocated - self.reported);
         self.reported = self.allocated;
+    }
+}
+
+thread_local! {
+    /// The state of the mutator on this thread, for MMTk's callbacks that are not told of it.
+    static OWN_STATE: Cell<Option<*mut ThreadState>> = const { Cell::new(None) };
+}
+
+/// Tells the tracer what the calling thread has allocated, if it is a mutator.
+pub fn report_own_allocation() {
+    if let Some(state) = OWN_STATE.get() {
+        // SAFETY: it is the calling thread's, which is attached and not parked.
+        unsafe { (*state).report_allocation() };
     }
 }
 
@@ -48,6 +62,7 @@ impl Thread {
         let handle = world::thread_of(thread.state);
         thread.state().mutator = Some(memory_manager::bind_mutator(mmtk(), handle));
         world::join(handle);
+        OWN_STATE.set(Some(state));
         thread
     }
 
@@ -155,6 +170,7 @@ impl Thread {
 
 impl Drop for Thread {
     fn drop(&mut self) {
+        OWN_STATE.set(None);
         self.state().report_allocation();
         audit::mutator_exited(self.state().allocated);
         memory_manager::destroy_mutator(self.mutator());
