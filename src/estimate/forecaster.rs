@@ -1,8 +1,8 @@
 //! Predicts the next value of a series of positive numbers.
 //!
-//! Four simple *guessers* each make a prediction: the last value, a quick mean, the mean since the
-//! last jump, and a trend. The forecast is their mean, weighted towards those that have lately been
-//! right. A *jump* is a change too large to be the usual scatter.
+//! Three simple *guessers* each make a prediction: the last value, a quick mean, and the mean since
+//! the last jump. The forecast is their mean, weighted towards those that have lately been right.
+//! A *jump* is a change too large to be the usual scatter.
 //!
 //! It works on logarithms, so that twice too high and twice too low are the same error, and every
 //! threshold is a multiple of the series' own scatter. That leaves nothing for a host to tune.
@@ -12,10 +12,10 @@ use std::f64::consts::LN_2;
 
 /// How many values the slowest guesser averages.
 const LONG: f64 = 32.0;
-const GUESSERS: usize = 4;
+const GUESSERS: usize = 3;
 /// Each guesser's errors are multiplied by this. On a steady load a quick guesser leads only by
 /// luck, so it must lead clearly.
-const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0, 1.1];
+const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0];
 /// What is left of a guesser's past errors after each value.
 const ERROR_MEMORY: f64 = 0.97;
 /// A guesser whose errors are 5% worse than the best one's gets under half its weight.
@@ -95,7 +95,6 @@ pub(super) struct Forecaster {
     /// The mean of about the last three values.
     quick_mean: f64,
     since_jump: Level,
-    trend: Trend,
 }
 
 impl Forecaster {
@@ -103,7 +102,7 @@ impl Forecaster {
     pub(super) fn add(&mut self, value: f64) -> Outlook {
         let value = value.ln();
         if self.seen == 0.0 {
-            (self.width, self.peak, self.trend.level) = (FIRST_WIDTH, value, value);
+            (self.width, self.peak) = (FIRST_WIDTH, value);
             self.outlook.recent[0] = value;
         } else {
             self.judge(value);
@@ -112,12 +111,7 @@ impl Forecaster {
         let jump =
             if self.seen > 3.0 { JUMP * self.typical_error + LEAST_ERROR } else { f64::INFINITY };
         self.quick_mean += (value - self.quick_mean) / self.seen.min(3.0);
-        self.guesses = [
-            value,
-            self.quick_mean,
-            self.since_jump.add(value, jump),
-            self.trend.add(value, jump / 2.0),
-        ];
+        self.guesses = [value, self.quick_mean, self.since_jump.add(value, jump)];
         // The first few errors say little about the next, so the margin starts wide.
         let margin = self.width * self.typical_error + 1.0 / (self.seen * self.seen);
         self.peak = value.max(self.peak - PEAK_FADE);
@@ -182,24 +176,5 @@ impl Level {
             (self.mean, self.count) = (value, 1.0);
         }
         self.mean
-    }
-}
-
-/// Holt's smoothing with a damped slope, for a load that ramps.
-#[derive(Default)]
-struct Trend {
-    /// The smoothed value.
-    level: f64,
-    /// Its smoothed change from one value to the next.
-    slope: f64,
-}
-
-impl Trend {
-    fn add(&mut self, value: f64, steepest: f64) -> f64 {
-        let offset = value - self.level - self.slope;
-        self.level += self.slope + 0.7 * offset;
-        let steepest = steepest.min(1.0);
-        self.slope = 0.9 * self.slope + 0.2 * offset.clamp(-steepest, steepest);
-        self.level + self.slope
     }
 }
