@@ -7,6 +7,7 @@
 mod causes;
 mod forecasts;
 mod heap;
+mod hindsight;
 mod logs;
 #[path = "../programs/mod.rs"]
 mod programs;

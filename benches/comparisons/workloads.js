@@ -43,16 +43,26 @@ let held = 0;
 const every = (count, draw) => (batches++ % count ? held : (held = draw()));
 
 const workloads = {
-  // The forecasts were tuned on these.
+  // The forecaster's constants or its guessers were chosen on these.
   steps: () => objects(every(800, () => 8 * 40 ** random())),
   waves: () => objects(60 * 8 ** Math.sin(batches++ / 250)),
   even: () => objects(40),
   scattered: () => objects(every(15, () => 4 * 100 ** random())),
-  // These were kept out of the tuning.
   tasks: () => run(Math.floor(now() * 2.5) % tasks.length),
   bursts: () => objects(batches++ % 1500 < 1000 ? 5 : 200),
   sawtooth: () => objects(5 * 60 ** ((batches++ % 1600) / 1600)),
   json: () => run(0),
   spiky: () => objects(every(10, () => Math.min(3000, 10 / random()))),
+  drift: () => objects(every(20, () => Math.min(400, Math.max(5, (held || 40) * 1.5 ** (random() - 0.5))))),
+  tenants: () => run(random() < Math.abs((now() % 1) * 2 - 1) ? 3 : 1),
+  outages: () => objects(now() % 0.7 < 0.25 ? 150 : 10 + 30 * (now() % 0.7)),
+  strings: () => run(1),
+  mixed: () => run(Math.floor(random() * 4)),
+  // No choice was made on these. One that informs a choice moves up, here and in forecasts.rs.
+  swell: () => objects(40 * 3 ** (Math.sin(now() * 9) + Math.sin(now() * 4))),
+  shifts: () => run(every(700, () => Math.floor(random() * 4))),
+  spikes: () => objects(10 + 150 * (1 - Math.exp(-4 * (now() % 0.6)))),
+  arrays: () => run(3),
+  pairs: () => run(batches++ % 2),
 };
 while (now() < seconds) workloads[name]();
