@@ -22,5 +22,6 @@ pages! {
     log_format = "log-format.md",
     memory_model = "memory-model.md",
     performance = "performance.md",
+    accuracy = "accuracy.md",
     code_map = "code-map.md",
 }
