@@ -78,6 +78,11 @@ impl Estimates {
         self.0.outlooks.nanos_per_marked_byte.cautious_or_recent().map(as_speed)
     }
 
+    /// The expected marking speed, or the slower of the last two if that is lower.
+    pub(crate) fn recent_marking_speed(&self) -> Option<Rate> {
+        self.0.outlooks.nanos_per_marked_byte.likely_or_recent().map(as_speed)
+    }
+
     /// The cautious pause, or the longer of the last two if that is longer.
     pub(crate) fn safe_pause(&self, kind: Kind) -> Option<Duration> {
         self.0.outlooks.pause_nanos[kind as usize].cautious_or_recent().map(as_duration)

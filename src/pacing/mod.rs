@@ -29,6 +29,9 @@ use std::time::Duration;
 const ASSUMED_SPEED: f64 = 100.0 * 1024.0;
 /// How much of a time budget a step plans to use.
 const BUDGET_SHARE: f64 = 0.9;
+/// By what factor caution may shrink a step. A wait for the CPU is as long in a small step as in a
+/// large one, so small steps scatter more, and without this bound would get ever smaller.
+const MOST_CAUTION: f64 = 4.0;
 /// The least and the most bytes of a step. The least is enough to make progress and measure it.
 const STEP_BYTES: (u64, u64) = (64, 1 << 30);
 /// Allocation is low if collecting it would leave the mutators this share of the time.
@@ -39,9 +42,13 @@ const MOST_ROOM_IN_A_SMALL_HEAP: f64 = (1_u64 << 30) as f64;
 /// How many bytes one thread should mark, to stay within `budget` nineteen times in twenty.
 ///
 /// It is 90% of what the expected speed would mark, or what the cautious speed would if that is
-/// less, and from 64 bytes to 1 GiB. Without data it assumes 100 KiB/ms.
+/// less, and from 64 bytes to 1 GiB. Caution shrinks it to no less than a quarter of what the
+/// slowest of the expected and the last two speeds would mark. Without data it assumes 100 KiB/ms.
 pub fn bytes_to_mark(estimates: &Estimates, budget: Duration) -> u64 {
-    let bytes = (safe_marking_speed(estimates) * budget.as_secs_f64() * 1e3).round() as u64;
+    let least =
+        estimates.recent_marking_speed().map_or(0.0, |speed| speed.bytes_per_ms() / MOST_CAUTION);
+    let speed = safe_marking_speed(estimates).max(least);
+    let bytes = (speed * budget.as_secs_f64() * 1e3).round() as u64;
     bytes.clamp(STEP_BYTES.0, STEP_BYTES.1)
 }
 

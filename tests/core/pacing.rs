@@ -242,3 +242,20 @@ fn a_sleep_or_one_absurd_count_moves_advice_only_to_the_safe_side() {
         }
     }
 }
+
+#[test]
+fn waits_for_the_cpu_do_not_shrink_steps_without_end() {
+    let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(1));
+    let mut sizes = Vec::new();
+    for _ in 0..1000 {
+        // Marking runs at a million bytes a ms, and one step in eight also waits for 8 ms.
+        let bytes = bytes_to_mark(rig.tracer.estimates(), ms(1));
+        let millis = bytes as f64 / 1e6 + if random.u8(..8) == 0 { 8.0 } else { 0.0 };
+        rig.mark(bytes, millis);
+        rig.wait(millis + 1.0);
+        rig.tracer.sample();
+        sizes.push(bytes);
+    }
+    sizes.sort_unstable();
+    assert!(sizes[500] > 20_000, "{}", sizes[500]);
+}

@@ -29,6 +29,7 @@ fn native_stacks_rank_call_sites_and_follow_frees_on_other_threads() {
     kept.truncate(30_000);
     let profile = Profile::read(|out| HEAP.write_profile(out));
     let (found, near) = (profile.flat(), |value, expected| assert_near(value, expected, 0.1));
+    assert!(found.contains_key("profile::native::keeps"), "{found:?}");
     near(found["profile::native::keeps"][1], 80e6);
     near(found["profile::native::keeps"][3], 30e6);
     near(found["profile::native::grows_and_drops"][1], 120e6);
@@ -44,6 +45,7 @@ fn native_stacks_rank_call_sites_and_follow_frees_on_other_threads() {
 }
 
 #[test]
+#[cfg(target_pointer_width = "64")] // With 32 bits, every size that is allowed can succeed.
 fn a_failed_reallocation_leaves_the_sample_in_use() {
     static OWN: ProfilingAllocator<System> = ProfilingAllocator::new(System);
     let in_use = || {

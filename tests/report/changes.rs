@@ -106,3 +106,17 @@ fn a_period_has_only_its_own_collections() {
         assert!(!run.succeeded && run.errors.contains(expected), "{}", run.errors);
     }
 }
+
+#[test]
+fn a_job_can_fail_on_longer_pauses_or_too_few_to_judge() {
+    let code = |after: String| {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("before"), noisy_run(1, 1.0, 20.0)).unwrap();
+        std::fs::write(folder.path().join("after"), after).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gc-tracer"));
+        command.args(["compare", "--fail-if-longer", "before", "after"]).current_dir(&folder);
+        command.output().unwrap().status.code()
+    };
+    assert_eq!([0.5, 1.0, 1.6].map(|factor| code(noisy_run(2, factor, 20.0))), [0, 0, 3].map(Some));
+    assert_eq!(code(noisy_run(2, 9.0, 20.0).split_inclusive('\n').take(4).collect()), Some(3));
+}

@@ -195,7 +195,8 @@ pub extern "C" fn gct_monitor_on_error(
 
 /// Calls `report` once for a pause that has been open for longer than the threshold, with a sentence
 /// that names the mutators it is waiting for. Without this, a monitor that saves slow pauses
-/// reports that as an error.
+/// reports that as an error. The call comes 100 to 200 ms after the threshold, so a pause that ends
+/// sooner gets none.
 ///
 /// Threads: one at a time. Signal handler: no. GC lock: no.
 #[unsafe(no_mangle)]

@@ -80,6 +80,13 @@ fn with_planted<R>(visit: impl FnOnce(&mut Planted) -> Option<R>) -> Option<R> {
     visit(PLANNER.get()?.lock().planted.as_mut()?)
 }
 
+fn change_planted(change: impl FnOnce(&mut Planted)) {
+    with_planted(|planted| {
+        change(planted);
+        Some(())
+    });
+}
+
 /// Call while the mutators are parked. Returns a line that says how a fault was judged.
 pub fn collection_finished(collection: &Collection, is_heap_roomy: bool) -> Option<String> {
     let planner = &mut *PLANNER.get()?.lock();
@@ -178,7 +185,9 @@ pub fn before_parking() {
 
 /// Call on a worker, inside the phase of this name.
 pub fn in_phase(phase: &str) {
-    strike(Fault::SlowPhase, phase).map(compute_for);
+    if let Some(length) = strike(Fault::SlowPhase, phase) {
+        compute_for(length);
+    }
     if let Some(length) = strike(Fault::Stop, "") {
         // A process that is stopped cannot continue itself.
         let script =
@@ -195,7 +204,7 @@ pub fn scanning(object: ObjectReference) {
     #[cold]
     fn note_tracer() {
         let name = std::thread::current().name().unwrap_or_default().to_owned();
-        with_planted(|planted| Some(*planted.tracers.entry(name).or_default() += 1));
+        change_planted(|planted| *planted.tracers.entry(name).or_default() += 1);
     }
     if object::value(object) == LIST_TAG {
         note_tracer();
@@ -218,7 +227,7 @@ pub fn build(thread: &mut Thread) {
             build_forest(thread)
         }
         if world::pauses_ended() == pauses {
-            with_planted(|planted| Some(planted.building -= 1));
+            change_planted(|planted| planted.building -= 1);
         }
     }
     while with_planted(|planted| (planted.building > 0).then_some(())).is_some() {

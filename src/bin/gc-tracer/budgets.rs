@@ -4,10 +4,20 @@ use crate::pauses;
 use crate::summary::HeapSummary;
 use crate::units::{from_ms, in_ms, nanos, parse_duration, show};
 use serde::Serialize;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
 use std::time::Duration;
 
 /// An error gives 1, and a wrong argument 2.
-pub(crate) const EXIT_CODE: u8 = 3;
+const EXIT_CODE: u8 = 3;
+
+/// Names each broken budget on standard error, and returns the code to exit with if there was one.
+pub(crate) fn announce(broken: impl Iterator<Item = impl Display>) -> Option<ExitCode> {
+    // The exit code says it too, if standard error is closed.
+    let count = broken.inspect(|text| _ = writeln!(io::stderr(), "over budget: {text}")).count();
+    (count > 0).then_some(EXIT_CODE.into())
+}
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Budgets {

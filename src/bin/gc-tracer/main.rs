@@ -45,7 +45,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Report(options) => report::run(options),
-        Command::Compare(options) => compare::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::Compare(options) => compare::run(&options),
         Command::Profile(options) => profile::run(&options).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {

@@ -8,7 +8,7 @@ use crate::period::Period;
 use crate::reading::{self, FORMS_THAT_WE_READ};
 use crate::summary::Summary;
 use anyhow::{Result, ensure};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -77,15 +77,10 @@ pub(crate) fn run(mut options: Options) -> Result<ExitCode> {
         }
         broken = summary.broken_budgets;
     }
-    for budget in &broken {
-        // The exit code says it too, if standard error is closed.
-        let _ = writeln!(io::stderr(), "over budget: {}", budget.text);
+    if let Some(code) = budgets::announce(broken.iter().map(|budget| &budget.text)) {
+        return Ok(code);
     }
     // Ctrl-C is how a live pipe ends. In a file, it leaves the rest unjudged.
     let is_cut_short = interrupt::has_come() && options.logs.iter().all(|log| log.is_file());
-    Ok(match (broken.is_empty(), is_cut_short) {
-        (false, _) => budgets::EXIT_CODE.into(),
-        (_, true) => interrupt::EXIT_CODE.into(),
-        _ => ExitCode::SUCCESS,
-    })
+    Ok(if is_cut_short { interrupt::EXIT_CODE.into() } else { ExitCode::SUCCESS })
 }

@@ -8,13 +8,14 @@ use crate::output::{self, printable, table::Table, tables, warn};
 use crate::period::Period;
 use crate::summary::HeapSummary;
 use crate::units::show;
-use crate::{input, reading};
+use crate::{budgets, input, reading};
 use anyhow::{Context, Result};
 use figures::{Change, Group, Unit};
 use noise::Verdict;
 use serde::Serialize;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -25,6 +26,9 @@ pub(crate) struct Options {
     /// Print the comparison as JSON
     #[arg(long)]
     json: bool,
+    /// Exit with 3 if a figure of the pauses is higher, or if there are too few to judge
+    #[arg(long)]
+    fail_if_longer: bool,
     #[command(flatten)]
     period: Period,
 }
@@ -37,7 +41,7 @@ struct Comparison {
     after: HeapSummary,
 }
 
-pub(crate) fn run(options: &Options) -> Result<()> {
+pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let before = main_heap(&options.before, options.period)?;
     let after = main_heap(&options.after, options.period)?;
     if before.format != after.format {
@@ -48,7 +52,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     match options.json {
         true => output::print_json(&comparison),
         false => output::print(|out| comparison.write(out)),
-    }
+    }?;
+    let failures = if options.fail_if_longer { comparison.failures() } else { Vec::new() };
+    Ok(budgets::announce(failures.iter()).unwrap_or(ExitCode::SUCCESS))
 }
 
 /// The heap of a log that paused longest.
@@ -69,6 +75,20 @@ fn main_heap(path: &PathBuf, period: Period) -> Result<HeapSummary> {
 }
 
 impl Comparison {
+    /// The reasons for which `--fail-if-longer` fails.
+    fn failures(&self) -> Vec<String> {
+        let pauses = || self.changes.iter().filter(|change| change.group == Group::Pauses);
+        if pauses().all(|change| change.verdict == Verdict::TooFewSamples) {
+            return vec!["there are too few pauses to judge".to_owned()];
+        }
+        let higher = pauses().filter(|change| change.verdict == Verdict::Higher).map(row);
+        higher
+            .map(|[name, before, after, ..]| {
+                format!("pauses, {name}: {before} before, and {after} after")
+            })
+            .collect()
+    }
+
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let are_too_few =
             self.changes.iter().all(|change| change.verdict == Verdict::TooFewSamples);

@@ -95,6 +95,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let page = options.html.as_deref().map(PageFile::check).transpose()?;
     let ([sample_type, unit, _], mut stacks) = (options.sample.words(), Stacks::default());
     let mut add = |path: &Path, sign| -> Result<i128> {
+        let hint = "is a folder: give its newest profile, and an older one as --base";
+        anyhow::ensure!(!path.is_dir(), "{} {hint}", path.display());
         let remarks = read(path, &options.binary)
             .and_then(|bytes| stacks.add(&bytes, sample_type, sign))
             .with_context(|| format!("cannot read {}", path.display()))?;
