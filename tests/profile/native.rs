@@ -29,7 +29,6 @@ fn native_stacks_rank_call_sites_and_follow_frees_on_other_threads() {
     kept.truncate(30_000);
     let profile = Profile::read(|out| HEAP.write_profile(out));
     let (found, near) = (profile.flat(), |value, expected| assert_near(value, expected, 0.1));
-    assert!(found.contains_key("profile::native::keeps"), "{found:?}");
     near(found["profile::native::keeps"][1], 80e6);
     near(found["profile::native::keeps"][3], 30e6);
     near(found["profile::native::grows_and_drops"][1], 120e6);

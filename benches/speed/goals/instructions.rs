@@ -31,7 +31,7 @@ pub fn allocator() {
     {
         for (form, name) in ["a `Box`", "a `String` cloned in `std`"].into_iter().enumerate() {
             let text = format!(
-                "instructions over `System`'s {}; alloc_tracker adds {}",
+                "instructions more than `System`'s {} (alloc_tracker adds {})",
                 system[form],
                 peer[form] - system[form]
             );
@@ -54,7 +54,7 @@ pub fn mmtk() {
             format!("--plan {plan} --workload {workload} --mutators 4 --workers 2 --rounds 20");
         let [traced, untraced] =
             runtimes.each_ref().map(|runtime| count(runtime, &arguments, &preload));
-        let text = format!("% over {:.1} billion instructions", untraced / 1e9);
+        let text = format!("% more than the untraced {:.1} billion instructions", untraced / 1e9);
         row(
             &format!("`mmtk-runtime` traced: {plan}, {workload}"),
             100.0 * (traced / untraced - 1.0),

@@ -59,9 +59,14 @@ fn recording() {
     );
     race("a marking step", stepping::RACE, 1.25, None);
     race("a step of a host's phase", &host_phase_race::<INLINED>(), 1.25, None);
-    race("the same, from a callback", &host_phase_race::<IN_CALLBACK>(), 1.25, None);
     race(
-        "the same, inlined, on a recorder that also takes laps",
+        "a step of a host's phase, from a callback",
+        &host_phase_race::<IN_CALLBACK>(),
+        1.25,
+        None,
+    );
+    race(
+        "a step of a host's phase, on a recorder that also takes laps",
         stepping::AFTER_LAP_RACE,
         1.25,
         None,
@@ -84,15 +89,15 @@ fn race(work: &str, contestants: &[Contestant], most_over_floor: f64, least_lead
     row(
         work,
         ours / floor,
-        format!("× the floor: {ours:.2} ns, and {floor:.2}"),
+        format!("× the floor ({ours:.2} ns against {floor:.2} ns)"),
         AtMost(most_over_floor),
     );
     let mut peers: Vec<_> = nanos.iter().zip(contestants).skip(2).collect();
     peers.sort_by(|a, b| a.0.total_cmp(b.0));
     if let Some(&(best, _)) = peers.first() {
         let peers: Vec<_> =
-            peers.iter().map(|(nanos, (name, _))| format!("{name} {nanos:.1}")).collect();
-        let text = format!("× as fast as the best of {} ns", peers.join(", "));
+            peers.iter().map(|(nanos, (name, _))| format!("{name} {nanos:.1} ns")).collect();
+        let text = format!("× as fast as the best peer ({})", peers.join(", "));
         row(work, best / ours, text, least_lead.map_or(Unset, AtLeast));
     }
 }
@@ -101,8 +106,13 @@ fn in_company<C: Call>(work: &str) {
     let runs = [Company::Alone, Company::SecondThread, Company::DrainEvery100Micros]
         .map(|company| move |times| C::with(company, times));
     let nanos = best_nanos(&runs.each_ref().map(|run| run as Timed<'_>));
-    row(&format!("{work}, on two threads"), nanos[1] / nanos[0], "× alone", AtMost(1.15));
-    row(&format!("{work}, drained every 100 µs"), nanos[2] / nanos[0], "× alone", AtMost(1.15));
+    row(&format!("{work}, on two threads"), nanos[1] / nanos[0], "× its time alone", AtMost(1.15));
+    row(
+        &format!("{work}, drained every 100 µs"),
+        nanos[2] / nanos[0],
+        "× its time alone",
+        AtMost(1.15),
+    );
 }
 
 fn collecting() {
@@ -113,7 +123,7 @@ fn collecting() {
     for (&recorders, all) in SIZES.iter().zip(&nanos).skip(1) {
         let goal = if recorders <= 1000 { scaled(5.0) } else { Unset };
         row(
-            &format!("a drain of {recorders}"),
+            &format!("a drain of {recorders} recorders"),
             (all - nanos[0]) / (recorders - 1) as f64,
             "ns for each further one",
             goal,
@@ -129,15 +139,15 @@ fn collecting() {
         unreachable!()
     };
     row("a pause of 64 recorders whose 8 phases are used but idle", idle, "ns", AtMost(2200.0));
-    row("the same, against unused phases", idle / unused, "× as long", AtMost(1.25));
-    row("the same, with `at_safepoint` on every recorder", arrivals, "ns", AtMost(2200.0));
-    row("the same, published to a reader", read, "ns", scaled(2000.0));
-    row("the same, with a new step in all 576 rings", busy, "ns", AtMost(5000.0));
+    row("that pause, against one with unused phases", idle / unused, "× as long", AtMost(1.25));
+    row("that pause, with `at_safepoint` on every recorder", arrivals, "ns", AtMost(2200.0));
+    row("that pause, published to a reader", read, "ns", scaled(2000.0));
+    row("that pause, with a new step in all 576 rings", busy, "ns", AtMost(5000.0));
     let works: [(&str, Timed<'_>, _); 5] = [
         ("a drain of 8, after a peak of 10,000", &collecting::drain_after_peak, scaled(1000.0)),
         ("get and drop a recorder", &|times| collecting::get_and_drop(0, times), scaled(100.0)),
         (
-            "the same, with 10,000 alive",
+            "get and drop a recorder, with 10,000 alive",
             &|times| collecting::get_and_drop(10_000, times),
             scaled(100.0),
         ),

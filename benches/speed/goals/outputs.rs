@@ -33,7 +33,7 @@ pub fn scale() {
         }
         let [small, large] = sizes.map(|(_, _, micros)| micros);
         let text = format!(
-            "× the time per {item}: {large:.2} µs at {}, and {small:.2} at {usual}",
+            "× the time per {item} ({large:.2} µs for each of {}, against {small:.2} µs for each of {usual})",
             10 * usual
         );
         row(work, large / small, text, AtMost(1.5));
