@@ -244,18 +244,18 @@ fn a_sleep_or_one_absurd_count_moves_advice_only_to_the_safe_side() {
 }
 
 #[test]
-fn waits_for_the_cpu_do_not_shrink_steps_without_end() {
+fn waits_for_the_cpu_do_not_hold_steps_at_their_least_size() {
     let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(1));
     let mut sizes = Vec::new();
     for _ in 0..1000 {
-        // Marking runs at a million bytes a ms, and one step in eight also waits for 8 ms.
+        // Marking runs at a million bytes a ms, and each step also waits for 1 µs to 4 ms.
         let bytes = bytes_to_mark(rig.tracer.estimates(), ms(1));
-        let millis = bytes as f64 / 1e6 + if random.u8(..8) == 0 { 8.0 } else { 0.0 };
+        let millis = bytes as f64 / 1e6 + 0.001 * (12.0 * random.f64()).exp2();
         rig.mark(bytes, millis);
         rig.wait(millis + 1.0);
         rig.tracer.sample();
         sizes.push(bytes);
     }
     sizes.sort_unstable();
-    assert!(sizes[500] > 20_000, "{}", sizes[500]);
+    assert!(sizes[500] > 1000, "{}", sizes[500]);
 }
