@@ -221,7 +221,7 @@ impl Ledger {
         record.kind = outcome.kind;
         (record.tracer_id, record.heap_name) = (self.id, self.name);
         // A record has room for few names, so an earlier pause's last thread gets one first.
-        record.roles.name(pauses.latest_thread());
+        record.roles.name(pauses.last_thread_to_stop());
         let survey = Survey { interval_samples: Some(self.samples), ..survey };
         pauses.add(pause, outlet.survey(survey, true, &mut record.roles), outcome);
         take(pauses).fill_in(record);

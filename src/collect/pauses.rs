@@ -54,7 +54,7 @@ impl Pauses {
     }
 
     /// The thread that the record will name as the last to stop, unless a later pause is longer.
-    pub(super) fn latest_thread(&self) -> Option<Thread> {
+    pub(super) fn last_thread_to_stop(&self) -> Option<Thread> {
         self.last_to_stop?.who
     }
 
