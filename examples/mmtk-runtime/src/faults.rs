@@ -37,7 +37,7 @@ pub enum Fault {
 /// The fault that waits for the next collection.
 struct Planted {
     fault: Fault,
-    /// The mutator that skips its polls, or the phase that is slow.
+    /// The phase that is slow, or the mutator that skipped its polls once one has.
     target: String,
     /// How long a fault that only takes time lasts.
     length: Duration,
@@ -51,7 +51,6 @@ struct Planted {
 
 struct Planner {
     faults: Vec<Fault>,
-    mutators: u16,
     random: fastrand::Rng,
     collections_until_next: u32,
     planted: Option<Planted>,
@@ -61,17 +60,11 @@ struct Planner {
 
 static PLANNER: OnceLock<Mutex<Planner>> = OnceLock::new();
 
-pub fn start(faults: &[Fault], mutators: u16) {
+pub fn start(faults: &[Fault]) {
     if !faults.is_empty() {
         let (faults, random, scores) = (faults.to_vec(), fastrand::Rng::new(), BTreeMap::new());
-        let planner = Planner {
-            faults,
-            mutators,
-            random,
-            collections_until_next: 2 * GAP.end,
-            planted: None,
-            scores,
-        };
+        let planner =
+            Planner { faults, random, collections_until_next: 2 * GAP.end, planted: None, scores };
         PLANNER.get_or_init(|| Mutex::new(planner));
     }
 }
@@ -119,11 +112,10 @@ impl Planner {
     fn plant(&mut self, last_pause: Duration) -> Planted {
         let fault = self.faults[self.random.usize(..self.faults.len())];
         let (target, unclaimed) = match fault {
-            Fault::SkipPolls => (format!("mutator {}", self.random.u16(..self.mutators)), 0),
             Fault::SlowPhase => (["roots", "sweep"][self.random.usize(..2)].to_owned(), 0),
             Fault::LongList => (String::new(), 1),
             Fault::Surge => (String::new(), SURGE_FORESTS),
-            Fault::Stop => (String::new(), 0),
+            Fault::SkipPolls | Fault::Stop => (String::new(), 0),
         };
         world::want_slow_path(world::FAULT, unclaimed > 0);
         let length = (last_pause * self.random.u32(4..12)).max(Duration::from_millis(10));
@@ -173,8 +165,10 @@ fn compute_for(time: Duration) {
 
 /// Call on a mutator that is about to park.
 pub fn before_parking() {
-    let name = PLANNER.get().and_then(|_| std::thread::current().name().map(str::to_owned));
-    if let Some(length) = name.and_then(|name| strike(Fault::SkipPolls, &name)) {
+    // The first to come here is the culprit. One chosen beforehand might have finished by now.
+    if let Some(length) = strike(Fault::SkipPolls, "") {
+        let name = std::thread::current().name().unwrap_or_default().to_owned();
+        change_planted(|planted| planted.target = name);
         // A mutator that asked for the collection comes here before the pause has begun.
         while !world::is_stop_requested() {
             std::thread::yield_now();

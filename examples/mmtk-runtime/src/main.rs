@@ -78,10 +78,7 @@ fn main() {
         options.exports.start(&mut tracer.lock()).unwrap_or_else(|error| output::fail(error))
     });
     if let Some(named) = &options.fault {
-        faults::start(
-            if named.is_empty() { faults::Fault::value_variants() } else { named },
-            options.mutators,
-        );
+        faults::start(if named.is_empty() { faults::Fault::value_variants() } else { named });
     }
     binding::start(&collector(&options));
     run_mutators(&options);

@@ -59,7 +59,7 @@ fn the_heap_follows_the_advice_or_mmtks_own_sizing() {
 fn every_fault_strikes_and_leaves_the_heap_and_the_totals_right() {
     for fault in ["skip-polls", "long-list", "surge", "slow-phase"] {
         let out =
-            stdout_of(&format!("--workload requests --rounds 26 --mutators 2 --fault {fault}"));
+            stdout_of(&format!("--workload requests --rounds 30 --mutators 2 --fault {fault}"));
         assert!(out.contains("\nFault ") && out.contains(" explained\n"), "{out}");
     }
 }
