@@ -3,7 +3,7 @@
 use super::outcome::Progress;
 use crate::record::Account;
 use crate::values::{Collection, Kind, MARKING, Nanos, PhaseClass, PhaseSteps, PhaseTable, Tally};
-use std::mem::take;
+use std::mem::{replace, take};
 
 impl From<Kind> for Account {
     fn from(kind: Kind) -> Self {
@@ -45,8 +45,10 @@ pub(super) struct Accounts {
     marking_since_collection: Tally,
     /// The part of the full collection's marking that was in its own pauses.
     marking_in_own_pauses: Tally,
-    /// The marking that the current drain has found.
-    marking_in_drain: Tally,
+    /// For each phase's slot, what the current drain has found in all threads, and where that goes.
+    in_drain: Box<[(Tally, Account)]>,
+    /// Whether the current drain has found any steps, and so has filled in those accounts.
+    has_steps_in_drain: bool,
     /// The wall time of the marking in each [`Account`].
     marking_wall_time: [Nanos; 3],
 }
@@ -55,29 +57,26 @@ impl Accounts {
     pub(super) fn new(phases: PhaseTable) -> Self {
         Self {
             balances: vec![Default::default(); phases.slots.len()].into(),
+            in_drain: vec![(Tally::default(), Account::Undecided); phases.slots.len()].into(),
+            has_steps_in_drain: false,
             phases,
             decided: [0; 3],
             stages: Default::default(),
             marking_since_collection: Tally::default(),
             marking_in_own_pauses: Tally::default(),
-            marking_in_drain: Tally::default(),
             marking_wall_time: Default::default(),
         }
     }
 
+    /// See [`Sink::steps`](crate::record::Sink::steps).
     #[inline]
-    pub(super) fn credit(&mut self, slot: usize, tally: Tally, is_paused: bool) -> Account {
-        let account = self.account_for(slot, is_paused);
-        let balance = &mut self.balances[slot][account as usize];
-        balance.steps.merge(tally);
-        if !is_paused {
-            balance.outside_pauses += tally.time;
+    pub(super) fn steps_in_drain(&mut self, is_paused: bool) -> &mut [(Tally, Account)] {
+        if !replace(&mut self.has_steps_in_drain, true) {
+            for slot in 0..self.in_drain.len() {
+                self.in_drain[slot].1 = self.account_for(slot, is_paused);
+            }
         }
-        if slot == MARKING {
-            self.marking_since_collection.merge(tally);
-            self.marking_in_drain.merge(tally);
-        }
-        account
+        &mut self.in_drain
     }
 
     /// Credits a collection with marked bytes that no step has. Call before it takes its steps.
@@ -92,7 +91,6 @@ impl Accounts {
     }
 
     /// The account of the steps that a drain finds now.
-    #[inline]
     fn account_for(&self, slot: usize, is_paused: bool) -> Account {
         use Stage::*;
         if is_paused {
@@ -109,13 +107,27 @@ impl Accounts {
         }
     }
 
-    /// Notes that the steps credited since the last call ended within `wall_time`.
-    pub(super) fn end_drain(&mut self, wall_time: Nanos, is_paused: bool) {
-        if self.marking_in_drain.steps == 0 {
+    /// Credits the drain's steps, which ended within `wall_time`, and adds them to `totals`.
+    pub(super) fn end_drain(&mut self, wall_time: Nanos, is_paused: bool, totals: &mut [Tally]) {
+        if !take(&mut self.has_steps_in_drain) {
             return;
         }
-        let (marking, account) =
-            (take(&mut self.marking_in_drain), self.account_for(MARKING, is_paused));
+        for (slot, total) in totals[..self.in_drain.len()].iter_mut().enumerate() {
+            let (tally, account) = (take(&mut self.in_drain[slot].0), self.in_drain[slot].1);
+            total.merge(tally);
+            let balance = &mut self.balances[slot][account as usize];
+            balance.steps.merge(tally);
+            if !is_paused {
+                balance.outside_pauses += tally.time;
+            }
+            if slot == MARKING && tally.steps > 0 {
+                self.note_marking(tally, account, wall_time);
+            }
+        }
+    }
+
+    fn note_marking(&mut self, marking: Tally, account: Account, wall_time: Nanos) {
+        self.marking_since_collection.merge(marking);
         self.marking_wall_time[account as usize] +=
             wall_time.min(marking.time).max(marking.longest);
         if account == Account::Full && self.stage(Kind::Full) == Stage::NotBegun {

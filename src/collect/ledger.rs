@@ -112,7 +112,7 @@ impl Ledger {
             Some(pause) => pause.length += elapsed,
             None => self.unsampled.mutator += elapsed,
         }
-        self.accounts.end_drain(elapsed, self.is_paused());
+        self.accounts.end_drain(elapsed, self.pause.is_some(), &mut self.lifetime.phases);
         self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
     }
 
@@ -363,9 +363,8 @@ impl Sink for Ledger {
     }
 
     #[inline]
-    fn steps(&mut self, slot: usize, tally: Tally) -> Account {
-        self.lifetime.phases[slot].merge(tally);
-        self.accounts.credit(slot, tally, self.is_paused())
+    fn steps(&mut self) -> &mut [(Tally, Account)] {
+        self.accounts.steps_in_drain(self.is_paused())
     }
 
     fn mutator_steps(&mut self, time: Nanos, longest: Nanos) {

@@ -62,6 +62,11 @@ impl Cursor {
         self.0.store(total, Relaxed);
     }
 
+    #[inline]
+    pub(crate) fn add(&self, amount: u64) {
+        self.set(self.position().wrapping_add(amount));
+    }
+
     /// The total, for the collector.
     #[inline]
     pub(crate) fn position(&self) -> u64 {

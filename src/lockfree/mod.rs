@@ -33,7 +33,7 @@ pub use mailbox::Mailbox;
 pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry, set_bits};
 pub(crate) use signal::Signal;
-pub(crate) use step_ring::{Drained, Shortcut, StepRings, StepTotals};
+pub(crate) use step_ring::{Shortcut, StepRings, StepTotals};
 #[cfg(any(feature = "profile", gc_tracer_models))]
 #[cfg_attr(not(unix), allow(unused_imports))]
 pub use {

@@ -75,13 +75,21 @@ pub(crate) struct StepTotals {
     pub longest: u64,
 }
 
-/// What a drain found in a ring that has new steps.
-pub(crate) enum Drained {
-    Steps(StepTotals),
-    /// The same, but `longest` is only an upper bound.
-    StepsWithBound(StepTotals),
-    /// The writer kept lapping the drain. Its steps stay in the running totals.
-    Deferred,
+impl StepTotals {
+    /// Sums of zero, to which the steps after `step` can be added.
+    #[inline]
+    fn none_after(step: u64) -> Self {
+        Self { steps: step, ..Self::default() }
+    }
+}
+
+/// In how many rings a drain fell short of an exact answer.
+#[derive(Default)]
+pub(crate) struct Shortfalls {
+    /// Their `longest` is only an upper bound.
+    pub bounds: u64,
+    /// The writer kept lapping the drain. Their steps stay in the running totals.
+    pub deferred: u64,
 }
 
 /// One step. The ring's [`Sequence`] orders the accesses.
@@ -160,25 +168,32 @@ impl<Extra: Default> StepRings<Extra> {
     #[inline]
     pub(crate) fn has_new_steps(&self) -> bool {
         let add = |sum: u64, sequence: &Sequence| sum.wrapping_add(sequence.peek());
-        let Some((last, full)) = self.sequences.split_last() else { return false };
-        let in_last = last.0.iter().take(self.rings.len() - full.len() * SequenceLine::RINGS);
-        let sum = full.iter().fold(in_last.fold(0, add), |sum, line| line.0.iter().fold(sum, add));
+        // The last line's spare sequences stay 0, and adding them is quicker than leaving them out.
+        let sum = self.sequences.iter().fold(0, |sum, line| line.0.iter().fold(sum, add));
         sum != self.steps_drained.position()
     }
 
     /// Calls `found` for each ring that has new steps, and moves the cuts. `found` gets the ring's
     /// slot and extra, its previous cut, and the steps. Only the collector may call this.
-    #[inline]
-    pub(crate) fn drain(&self, mut found: impl FnMut(usize, &Extra, u64, Drained)) {
-        let mut steps_drained = 0_u64;
-        for (slot, ring) in self.rings.iter().enumerate() {
+    #[inline(always)]
+    pub(crate) fn drain(
+        &self,
+        mut found: impl FnMut(usize, &Extra, u64, StepTotals),
+    ) -> Shortfalls {
+        let (mut steps_drained, mut shortfalls) = (0_u64, Shortfalls::default());
+        // SAFETY: the shortcut does not outlive this call.
+        let shortcut = unsafe { Shortcut::to(self) };
+        for slot in 0..self.rings.len() {
+            // SAFETY: the slot is below the number of rings.
+            let (ring, sequence) = unsafe { shortcut.ring(slot) };
             let cut = ring.cut.step.position();
-            if let Some(drained) = ring.drain(self.sequence(slot)) {
-                found(slot, &ring.extra, cut, drained);
+            if let Some(new) = ring.drain(sequence, cut, &mut shortfalls) {
+                steps_drained = steps_drained.wrapping_add(new.steps);
+                found(slot, &ring.extra, cut, new);
             }
-            steps_drained = steps_drained.wrapping_add(ring.cut.step.position());
         }
-        self.steps_drained.advance_to(steps_drained);
+        self.steps_drained.add(steps_drained);
+        shortfalls
     }
 
     #[inline]
@@ -206,7 +221,7 @@ impl<Extra: Default> StepRings<Extra> {
     }
 }
 
-/// The writer's own pointers to its rings. [`StepRings::push`] must load them and check two bounds
+/// Plain pointers to a thread's rings. [`StepRings::push`] must load them and check two bounds
 /// for each step, while with this the compiler does so once for a whole loop.
 pub(crate) struct Shortcut<Extra> {
     sequences: NonNull<SequenceLine>,
@@ -224,7 +239,7 @@ unsafe impl<Extra: Sync> Sync for Shortcut<Extra> {}
 
 impl<Extra: Default> Shortcut<Extra> {
     /// # Safety
-    /// `rings` must outlive every call of [`push`](Self::push).
+    /// `rings` must outlive every use of the shortcut.
     pub(crate) unsafe fn to(rings: &StepRings<Extra>) -> Self {
         Self {
             sequences: NonNull::from(&*rings.sequences).cast(),
@@ -234,7 +249,7 @@ impl<Extra: Default> Shortcut<Extra> {
         }
     }
 
-    /// Makes every [`push`](Self::push) return `false`.
+    /// Makes every push return `false`.
     pub(crate) fn close(&mut self) {
         (self.slots, self.slots_without_notice) = (0, 0);
     }
@@ -244,10 +259,16 @@ impl<Extra: Default> Shortcut<Extra> {
         self.slots_without_notice = if wanted { 0 } else { self.slots };
     }
 
-    /// As [`StepRings::push`], unless the shortcut is closed. It first calls `notice` if that is
-    /// wanted, or if it is going to return `false`.
+    /// As [`push`](Self::push), but first calls `notice` if that is wanted, or if it is going to
+    /// return `false`.
     #[inline(always)]
-    pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64, notice: impl FnOnce()) -> bool {
+    pub(crate) fn push_with_notice(
+        &self,
+        slot: usize,
+        nanos: u64,
+        bytes: u64,
+        notice: impl FnOnce(),
+    ) -> bool {
         if slot >= self.slots_without_notice as usize {
             rarely();
             notice();
@@ -255,17 +276,37 @@ impl<Extra: Default> Shortcut<Extra> {
                 return false;
             }
         }
-        // SAFETY: there is a ring and a sequence for each slot, and they are alive by the contract
+        // SAFETY: the slot is below one of the two bounds, and neither exceeds the rings.
+        let (ring, sequence) = unsafe { self.ring(slot) };
+        ring.push(sequence, nanos, bytes);
+        true
+    }
+
+    /// As [`StepRings::push`], unless the shortcut is closed.
+    #[inline(always)]
+    pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64) -> bool {
+        let has_ring = slot < self.slots as usize;
+        if has_ring {
+            // SAFETY: the slot is below the number of rings.
+            let (ring, sequence) = unsafe { self.ring(slot) };
+            ring.push(sequence, nanos, bytes);
+        }
+        has_ring
+    }
+
+    /// # Safety
+    /// There must be a ring for `slot`.
+    #[inline(always)]
+    unsafe fn ring(&self, slot: usize) -> (&Ring<Extra>, &Sequence) {
+        // SAFETY: there is a ring and a sequence for the slot, and they are alive by the contract
         // of `to`. Lines have no padding, so their sequences form one array, except under loom.
-        let (ring, sequence) = unsafe {
+        unsafe {
             let sequence = match cfg!(gc_tracer_loom) {
                 true => self.sequences.add(slot).cast::<Sequence>(),
                 false => self.sequences.cast::<Sequence>().add(slot),
             };
             (self.rings.add(slot).as_ref(), sequence.as_ref())
-        };
-        ring.push(sequence, nanos, bytes);
-        true
+        }
     }
 }
 
@@ -341,63 +382,90 @@ impl<Extra: Default> Ring<Extra> {
     fn restart_longest(&self, cut: u64, end: u64) {
         let checkpoint = &self.checkpoints[block_after(end)];
         if end.wrapping_sub(cut) <= ENTRIES {
-            let since_cut =
-                self.add_entries(StepTotals { steps: cut, ..StepTotals::default() }, end);
+            let since_cut = self.add_entries(StepTotals::none_after(cut), end);
             Sequence::store(&checkpoint.longest, since_cut.longest);
         } else {
             Sequence::store(&checkpoint.since_cut, NEVER);
         }
     }
 
+    /// Returns the steps after `cut`, which is the ring's, and moves the cut past them.
     #[inline(always)]
-    fn drain(&self, sequence: &Sequence) -> Option<Drained> {
-        let Cut { step, bytes, nanos } = &self.cut;
-        let cut = step.position();
-        for _ in 0..READ_ATTEMPTS {
-            let newest = sequence.newest();
-            if newest == cut {
-                return None;
-            }
-            // The ring's oldest entry does not count, since the writer may be filling it.
-            let (start, is_bound) = if newest.wrapping_sub(cut) < ENTRIES {
-                let (bytes, nanos) = (bytes.position(), nanos.position());
-                (StepTotals { steps: cut, bytes, nanos, longest: 0 }, false)
-            } else {
-                let (checkpoint, since_cut) = self.checkpoint_before(newest);
-                (checkpoint, since_cut != cut)
-            };
-            let totals = self.add_entries(start, newest);
-            if start.steps + 1 >= sequence.oldest_intact(ENTRIES) {
-                let new = StepTotals {
-                    steps: step.advance_to(newest),
-                    bytes: bytes.advance_to(totals.bytes),
-                    nanos: nanos.advance_to(totals.nanos),
-                    longest: totals.longest,
-                };
-                return Some(match is_bound {
-                    false => Drained::Steps(new),
-                    true => Drained::StepsWithBound(StepTotals {
-                        longest: new.longest.min(new.nanos),
-                        ..new
-                    }),
-                });
-            }
+    fn drain(
+        &self,
+        sequence: &Sequence,
+        cut: u64,
+        shortfalls: &mut Shortfalls,
+    ) -> Option<StepTotals> {
+        let newest = sequence.newest();
+        if newest == cut {
+            return None;
         }
-        Some(Drained::Deferred)
+        // The ring's oldest entry does not count, since the writer may be filling it.
+        let (steps, at_cut) = (newest.wrapping_sub(cut), StepTotals::none_after(cut));
+        let new = if steps < ENTRIES
+            && let Some(sums) = self.read_entries(sequence, at_cut, newest)
+        {
+            StepTotals { steps, ..sums }
+        } else {
+            self.steps_from_checkpoint(sequence, shortfalls)?
+        };
+        self.cut.step.set(cut.wrapping_add(new.steps));
+        self.cut.bytes.add(new.bytes);
+        self.cut.nanos.add(new.nanos);
+        Some(new)
+    }
+
+    /// The steps after the cut, in a ring whose entries no longer reach back to it.
+    #[cold]
+    #[inline(never)]
+    fn steps_from_checkpoint(
+        &self,
+        sequence: &Sequence,
+        shortfalls: &mut Shortfalls,
+    ) -> Option<StepTotals> {
+        let Some((totals, since_cut)) = self.read_from_checkpoint(sequence) else {
+            shortfalls.deferred += 1;
+            return None;
+        };
+        let cut = self.cut.step.position();
+        let mut new = StepTotals {
+            steps: totals.steps.wrapping_sub(cut),
+            bytes: totals.bytes.wrapping_sub(self.cut.bytes.position()),
+            nanos: totals.nanos.wrapping_sub(self.cut.nanos.position()),
+            longest: totals.longest,
+        };
+        if since_cut != cut {
+            shortfalls.bounds += 1;
+            new.longest = new.longest.min(new.nanos);
+        }
+        Some(new)
     }
 
     /// A reader that the writer keeps lapping gets the totals at the last drain instead.
     fn totals(&self, sequence: &Sequence) -> StepTotals {
-        let attempt = |_| {
-            let newest = sequence.newest();
-            let (start, _) = self.checkpoint_before(newest);
-            let totals = self.add_entries(start, newest);
-            (start.steps + 1 >= sequence.oldest_intact(ENTRIES)).then_some(totals)
-        };
-        (0..READ_ATTEMPTS).find_map(attempt).unwrap_or_else(|| {
+        let at_cut = || {
             let Cut { step, bytes, nanos } = &self.cut;
             StepTotals { steps: step.get(), bytes: bytes.get(), nanos: nanos.get(), longest: 0 }
+        };
+        self.read_from_checkpoint(sequence).map_or_else(at_cut, |(totals, _)| totals)
+    }
+
+    /// The running totals, and the cut that their maximum starts from, unless the writer keeps
+    /// lapping the reader.
+    fn read_from_checkpoint(&self, sequence: &Sequence) -> Option<(StepTotals, u64)> {
+        (0..READ_ATTEMPTS).find_map(|_| {
+            let newest = sequence.newest();
+            let (start, since_cut) = self.checkpoint_before(newest);
+            Some((self.read_entries(sequence, start, newest)?, since_cut))
         })
+    }
+
+    /// Adds the steps after those of `start` up to `end`, unless the writer laps the reader.
+    #[inline(always)]
+    fn read_entries(&self, sequence: &Sequence, start: StepTotals, end: u64) -> Option<StepTotals> {
+        let totals = self.add_entries(start, end);
+        (start.steps + 1 >= sequence.oldest_intact(ENTRIES)).then_some(totals)
     }
 
     /// The checkpoint of the block that holds `step`, and the cut that its maximum starts from.

@@ -4,7 +4,7 @@ use super::flight::Track;
 use super::owner::Owner;
 use super::safepoint::Arrival;
 use super::survey::{Account, Books, PhaseBook};
-use crate::lockfree::{Counter, Cursor, Drained, StepRings, StepTotals};
+use crate::lockfree::{Counter, Cursor, StepRings, StepTotals};
 use crate::values::{Allocated, Anomaly, Nanos, Space, Tally};
 
 /// Whose time a buffer's steps take.
@@ -19,8 +19,8 @@ pub(crate) enum Role {
 pub(crate) trait Sink {
     /// While a pause is open, how many samples of allocation have been taken.
     fn samples_if_paused(&self) -> Option<u64>;
-    /// Returns the account that the steps are credited to.
-    fn steps(&mut self, slot: usize, tally: Tally) -> Account;
+    /// By slot, the sum that each phase's steps join, and the account that they are credited to.
+    fn steps(&mut self) -> &mut [(Tally, Account)];
     /// One mutator's time on the steps just given, with nested ones counted once.
     fn mutator_steps(&mut self, time: Nanos, longest: Nanos);
     /// One mutator's time that is known to lie outside pauses, and that no call above has.
@@ -155,7 +155,7 @@ impl Buffer {
         Allocated(self.allocated_drained.each_ref().map(Cursor::position)).wrapping_total()
     }
 
-    /// Returns the bytes allocated since the last drain, and gives the rest to `sink`.
+    /// Returns any bytes allocated since the last drain, and gives the rest to `sink`.
     /// Only the collector may call this.
     #[inline]
     pub(super) fn drain(
@@ -163,7 +163,7 @@ impl Buffer {
         role: Role,
         samples_if_paused: Option<u64>,
         sink: &mut impl Sink,
-    ) -> Allocated {
+    ) -> Option<Allocated> {
         if self.steps.has_new_steps() {
             self.drain_steps(role, sink);
         }
@@ -171,33 +171,36 @@ impl Buffer {
             self.drain_rare(role, sink);
         }
         let totals = self.running_allocation().0;
+        // Most drains inside a pause find nothing.
+        if totals.iter().zip(&self.allocated_drained).all(|(&total, at)| total == at.position()) {
+            return None;
+        }
         let gain = Allocated(std::array::from_fn(|space| {
             self.allocated_drained[space].advance_to(totals[space])
         }));
         if let (Some(samples), bytes @ 1..) = (samples_if_paused, gain.wrapping_total()) {
             self.books.add_bytes_in_pause(bytes, samples);
         }
-        gain
+        Some(gain)
     }
 
     #[inline(never)]
     fn drain_steps(&self, role: Role, sink: &mut impl Sink) {
         let (mut time, mut longest) = (Nanos::ZERO, Nanos::ZERO);
-        self.steps.drain(|slot, book, since_step, drained| {
-            let sums = match drained {
-                Drained::Steps(sums) => sums,
-                Drained::StepsWithBound(sums) => {
-                    sink.anomaly(Anomaly::LongestIsBound, 1);
-                    sums
-                }
-                Drained::Deferred => return sink.anomaly(Anomaly::DeferredSteps, 1),
-            };
+        let phases = &mut sink.steps()[..self.steps.slots()];
+        let shortfalls = self.steps.drain(|slot, book, since_step, sums| {
             time += Nanos(sums.nanos);
-            if role == Role::Mutator && sums.longest > longest.0 {
+            if sums.longest > longest.0 && role == Role::Mutator {
                 longest = longest.max(self.longest_outside_pauses(book, sums));
             }
-            self.books.add_steps(book, slot, sink.steps(slot, sums.into()), since_step, sums.nanos);
+            let (tally, account) = &mut phases[slot];
+            tally.merge(sums.into());
+            self.books.add_steps(book, slot, *account, since_step, sums.nanos);
         });
+        if shortfalls.bounds | shortfalls.deferred != 0 {
+            sink.anomaly(Anomaly::LongestIsBound, shortfalls.bounds);
+            sink.anomaly(Anomaly::DeferredSteps, shortfalls.deferred);
+        }
         if role == Role::Mutator {
             // The counter can be ahead of the steps. What exceeds them waits for the next drain.
             let drained = self.nested_nanos_drained.position();

@@ -34,6 +34,13 @@ impl Nesting {
         Start { ticks, mutator_clock, counted: self.counted }
     }
 
+    /// Whether a step from `start` until now has no step inside it, and no timer of its own phase
+    /// around it. The answer means nothing for another tracer's phase.
+    #[inline]
+    pub(super) fn is_apart(&self, start: Start, slot: usize) -> bool {
+        self.counted == start.counted && self.timed_phases.wrapping_shr(slot as u32) & 1 == 0
+    }
+
     /// Counts a step that has nothing inside it.
     #[inline]
     pub(super) fn count(&mut self, time: Nanos) {

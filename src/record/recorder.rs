@@ -3,6 +3,7 @@
 use super::buffer::{Buffer, Role};
 use super::flight::Track;
 use super::nesting::{Nesting, Start};
+use super::pause_board::MutatorClock;
 use super::survey::PhaseBook;
 use super::{Safepoint, Shared, Ticks, Timer, system};
 use crate::lockfree::sync::{Arc, CachePadded};
@@ -117,7 +118,7 @@ impl Recorder {
                 self.nesting.count(time);
             }
         };
-        if !self.shortcut.push(slot, time.0, bytes, notice) {
+        if !self.shortcut.push_with_notice(slot, time.0, bytes, notice) {
             step_without_shortcut(&self.buffer, &self.shared, slot, time, bytes);
         }
     }
@@ -136,7 +137,7 @@ impl Recorder {
     /// Starts the clock for the next [`lap`](Self::lap).
     #[inline]
     pub fn start_lap(&mut self) {
-        self.begin_lap(self.shared.timebase.now());
+        self.begin_lap(self.shared.timebase.now(), self.shared.board.clock());
     }
 
     /// Records the time since the previous lap or [`start_lap`](Self::start_lap) as a step, and
@@ -157,8 +158,8 @@ impl Recorder {
     /// ```
     #[inline(always)]
     pub fn lap(&mut self, phase: Phase, bytes: u64) {
-        let end = self.step_since(self.lap_start, self.phase_ids.slot(phase), bytes);
-        self.begin_lap(end);
+        let (end, clock) = self.step_since(self.lap_start, self.phase_ids.slot(phase), bytes);
+        self.begin_lap(end, clock);
     }
 
     /// Records the time since the previous lap or [`start_lap`](Self::start_lap) as a wait for
@@ -172,7 +173,7 @@ impl Recorder {
             }
             None => self.buffer.clock_reversed(),
         }
-        self.begin_lap(end);
+        self.begin_lap(end, self.shared.board.clock());
     }
 
     /// Says that this mutator has stopped for the open pause, or for the one that it has asked for.
@@ -233,10 +234,10 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn begin_lap(&mut self, now: Ticks) {
+    fn begin_lap(&mut self, now: Ticks, clock: MutatorClock) {
         // Laps have no call that stops them, so from now on any step may lie inside one.
         self.shortcut.want_notice(true);
-        self.lap_start = self.nesting.start(now, self.shared.board.clock());
+        self.lap_start = self.nesting.start(now, clock);
     }
 
     /// Records the step of a timer that is being dropped.
@@ -247,13 +248,30 @@ impl Recorder {
         self.step_since(start, slot, bytes);
     }
 
-    /// Records a step that ends now, and returns that time. A step inside a timer of its own
-    /// phase adds no time, because that timer's step will.
+    /// Records a step that ends now, and returns that time and the mutators' clock.
     #[inline(always)]
-    fn step_since(&mut self, start: Start, slot: usize, bytes: u64) -> Ticks {
-        let timebase = &self.shared.timebase;
-        let end = timebase.now();
-        let time = timebase.between(start.ticks, end).unwrap_or_else(|| {
+    fn step_since(&mut self, start: Start, slot: usize, bytes: u64) -> (Ticks, MutatorClock) {
+        let (end, clock) = (self.shared.timebase.now(), self.shared.board.clock());
+        if let Some(time) = self.shared.timebase.between(start.ticks, end)
+            && clock == start.mutator_clock
+            && self.nesting.is_apart(start, slot)
+            && self.shortcut.push(slot, time.0, bytes)
+        {
+            if !clock.is_paused() {
+                self.nesting.count(time);
+            }
+        } else {
+            self.unusual_step(start, end, slot, bytes);
+        }
+        (end, clock)
+    }
+
+    /// Records any step: also one that overlaps a pause or other steps, or goes on a timeline. A
+    /// step inside a timer of its own phase adds no time, because that timer's step will.
+    #[cold]
+    #[inline(never)]
+    fn unusual_step(&mut self, start: Start, end: Ticks, slot: usize, bytes: u64) {
+        let time = self.shared.timebase.between(start.ticks, end).unwrap_or_else(|| {
             self.buffer.clock_reversed();
             Nanos::ZERO
         });
@@ -274,7 +292,6 @@ impl Recorder {
         if self.buffer.track().is_some() {
             add_to_track(&self.buffer, &self.shared, slot, time, bytes, Some(end));
         }
-        end
     }
 }
 

@@ -67,7 +67,9 @@ impl Shared {
         let (mut allocated, samples_if_paused) = (Allocated::default(), sink.samples_if_paused());
         for role in [Role::Mutator, Role::Worker] {
             self.buffers(role).for_each_active(|buffer| {
-                allocated.merge(buffer.drain(role, samples_if_paused, sink))
+                if let Some(gain) = buffer.drain(role, samples_if_paused, sink) {
+                    allocated.merge(gain);
+                }
             });
         }
         allocated

@@ -100,6 +100,18 @@ pub(crate) struct Survey {
     pub interval_samples: Option<u64>,
 }
 
+impl Survey {
+    /// By account, a bit for each phase whose steps leave it.
+    fn affected(&self) -> [u64; 3] {
+        let mut affected = [0; 3];
+        affected[Account::Undecided as usize] = self.decided.iter().fold(0, |all, some| all | some);
+        if let Some(account) = self.taken {
+            affected[account as usize] = u64::MAX;
+        }
+        affected
+    }
+}
+
 /// The buffer that has the most of something so far.
 #[derive(Clone, Copy, Default)]
 struct Leader<'a> {
@@ -148,6 +160,7 @@ impl Shared {
     ) -> Option<LastToStop<Option<Thread>>> {
         let (mut allocator, mut arrivals) = (Leader::default(), Arrivals::default());
         let mut workers = ArrayVec::<Leader<'_>, PHASE_SLOTS>::new();
+        let affected = survey.affected();
         self.revisit(|buffer| {
             if let Some((pause, stamp)) =
                 ended.and_then(|pause| Some((pause, buffer.arrival.at(pause)?)))
@@ -164,11 +177,11 @@ impl Shared {
                     allocator.challenge(buffer, books.interval_start.advance_to(end), start);
                 }
             }
-            let has_steps = || books.slots.iter().fold(0, |any, slots| any | slots.position()) != 0;
-            if has_steps() {
+            let slots = || books.slots.each_ref().map(Cursor::position);
+            if slots().iter().zip(affected).any(|(slots, affected)| slots & affected != 0) {
                 settle_steps(buffer, &survey, &mut workers);
             }
-            has_steps() || books.interval_start.position() != total
+            slots() != [0; 3] || books.interval_start.position() != total
         });
 
         let last_to_stop = arrivals.last.map(|(buffer, stamp)| {
@@ -217,7 +230,10 @@ fn settle_steps<'a>(
     survey: &Survey,
     workers: &mut ArrayVec<Leader<'a>, PHASE_SLOTS>,
 ) {
-    let books = &buffer.books;
+    while workers.len() < buffer.steps.slots() {
+        workers.push(Leader::default());
+    }
+    let (books, workers) = (&buffer.books, &mut workers[..buffer.steps.slots()]);
     let undecided = &books.slots[Account::Undecided as usize];
     for account in [Account::Young, Account::Full] {
         let moving = undecided.position() & survey.decided[account as usize];
@@ -236,9 +252,6 @@ fn settle_steps<'a>(
                 let from = if held & 1 << slot == 0 { Account::Undecided } else { account };
                 let Balance { since_step, nanos } =
                     &buffer.steps.extra(slot).balances[from as usize];
-                while workers.len() <= slot {
-                    workers.push(Leader::default());
-                }
                 workers[slot].challenge(buffer, nanos.position(), since_step.position());
             }
         }

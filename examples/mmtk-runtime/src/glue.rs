@@ -34,8 +34,9 @@ struct Pause {
 static GLUE: OnceLock<Glue> = OnceLock::new();
 
 thread_local! {
-    /// The bytes that this worker has scanned in its current work packet.
-    static STEP_BYTES: Cell<u64> = const { Cell::new(0) };
+    /// The bytes that this worker has scanned in its current work packet, less one. The packet's
+    /// first object thus makes it wrap, and one addition both counts an object and tests for that.
+    static STEP_BYTES: Cell<u64> = const { Cell::new(u64::MAX) };
     static END_STEP_AFTER_PACKET: OnceCell<Box<dyn Fn()>> = const { OnceCell::new() };
 }
 
@@ -98,7 +99,9 @@ pub fn scanning_object(bytes: u64) {
         local::with(Recorder::start_lap);
         END_STEP_AFTER_PACKET.with(|slot| slot.get().map(|end_step| end_step()));
     }
-    if STEP_BYTES.replace(STEP_BYTES.get() + bytes) == 0 {
+    let (sum, is_first) = STEP_BYTES.get().overflowing_add(bytes);
+    STEP_BYTES.set(sum);
+    if is_first {
         begin_step();
     }
 }
@@ -109,7 +112,7 @@ impl GCWork<Vm> for EndStep {
     fn do_work(&mut self, _: &mut GCWorker<Vm>, mmtk: &'static MMTK<Vm>) {
         let Some(glue) = GLUE.get() else { return };
         let phase = if is_nursery_collection(mmtk) { glue.scavenge } else { Phase::MARKING };
-        local::with(|recorder| recorder.lap(phase, STEP_BYTES.take()));
+        local::with(|recorder| recorder.lap(phase, STEP_BYTES.replace(u64::MAX).wrapping_add(1)));
     }
 }
 
