@@ -17,7 +17,8 @@ fn repeat_after<S>(times: u64, state: &mut S, prepare: fn(&mut S), work: fn(&mut
     let (mut gross, mut clock) = (Duration::ZERO, Duration::ZERO);
     for _ in 0..times {
         prepare(state);
-        clock += repeat(1, || ());
+        // A wait for the core in here must not be subtracted, or the work would seem to be free.
+        clock += repeat(1, || ()).min(Duration::from_micros(1));
         gross += repeat(1, || work(state));
     }
     gross.saturating_sub(clock)
