@@ -221,8 +221,8 @@ impl<Extra: Default> StepRings<Extra> {
     }
 }
 
-/// Plain pointers to a thread's rings. [`StepRings::push`] must load them and check two bounds
-/// for each step, while with this the compiler does so once for a whole loop.
+/// Plain pointers to a thread's rings. [`StepRings::push`] must follow the pointer to the buffer and
+/// check two bounds for each step, while this checks one.
 pub(crate) struct Shortcut<Extra> {
     sequences: NonNull<SequenceLine>,
     rings: NonNull<Ring<Extra>>,

@@ -261,7 +261,8 @@ impl Recorder {
                 self.nesting.count(time);
             }
         } else {
-            self.unusual_step(start, end, slot, bytes);
+            // The copy is made only here, so the usual path keeps `start` in registers.
+            self.unusual_step(&{ start }, end, slot, bytes);
         }
         (end, clock)
     }
@@ -270,7 +271,7 @@ impl Recorder {
     /// step inside a timer of its own phase adds no time, because that timer's step will.
     #[cold]
     #[inline(never)]
-    fn unusual_step(&mut self, start: Start, end: Ticks, slot: usize, bytes: u64) {
+    fn unusual_step(&mut self, &start: &Start, end: Ticks, slot: usize, bytes: u64) {
         let time = self.shared.timebase.between(start.ticks, end).unwrap_or_else(|| {
             self.buffer.clock_reversed();
             Nanos::ZERO
