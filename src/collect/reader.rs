@@ -185,7 +185,8 @@ impl Snapshot {
     }
 
     /// That tracer's [name](crate::TracerBuilder::name), if it has one.
-    pub fn heap_name(&self) -> Option<&str> {
+    #[cfg(feature = "prometheus")]
+    pub(crate) fn heap_name(&self) -> Option<&str> {
         self.shared.name.as_deref()
     }
 

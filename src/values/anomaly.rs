@@ -42,7 +42,7 @@ impl Anomaly {
 
     /// Whether it points at a fault in the host or its clock. The others can happen to any
     /// thread that records steps while the collector drains.
-    pub fn is_misuse(self) -> bool {
+    fn is_misuse(self) -> bool {
         !matches!(self, Self::DeferredSteps | Self::LongestIsBound)
     }
 }
@@ -64,7 +64,8 @@ impl Anomalies {
         self.0[anomaly as usize]
     }
 
-    /// The count of all kinds of [misuse](Anomaly::is_misuse), which is 0 in a correct host.
+    /// The count of all kinds but [`DeferredSteps`](Anomaly::DeferredSteps) and
+    /// [`LongestIsBound`](Anomaly::LongestIsBound). It is 0 in a correct host.
     pub fn total(&self) -> u64 {
         let misuse = self.iter().filter(|(anomaly, _)| anomaly.is_misuse());
         misuse.map(|(_, count)| count).fold(0, u64::saturating_add)

@@ -5,11 +5,6 @@ use std::fmt;
 use std::ops::Deref;
 
 /// Up to 63 bytes of text, held in place so that a pause can copy it without allocating.
-///
-/// ```
-/// let name = gc_tracer::Name::new("http pool/3");
-/// assert_eq!(name.as_str(), "http pool/3");
-/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Name(pub(crate) NameWords);
 
@@ -24,10 +19,10 @@ pub(crate) struct NameWords {
 
 impl Name {
     /// The most bytes that a name keeps.
-    pub const LONGEST: usize = 63;
+    const LONGEST: usize = 63;
 
     /// Keeps as many whole characters of `text` as fit.
-    pub fn new(text: &str) -> Self {
+    pub(crate) fn new(text: &str) -> Self {
         Self(NameWords::new(text))
     }
 

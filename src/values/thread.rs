@@ -23,7 +23,7 @@ pub(crate) struct ThreadWords {
 }
 
 impl Thread {
-    /// A thread with up to [`Name::LONGEST`] bytes of `name`.
+    /// A thread with up to 63 bytes of `name`.
     pub fn new(name: &str, os_id: Option<u64>) -> Self {
         Self(ThreadWords { name: Name::new(name).0, os_id: os_id.unwrap_or(0) })
     }
