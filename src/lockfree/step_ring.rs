@@ -403,12 +403,12 @@ impl<Extra: Default> Ring<Extra> {
         }
         // The ring's oldest entry does not count, since the writer may be filling it.
         let (steps, at_cut) = (newest.wrapping_sub(cut), StepTotals::none_after(cut));
-        let new = if steps < ENTRIES
-            && let Some(sums) = self.read_entries(sequence, at_cut, newest)
-        {
+        let is_in_reach = steps < ENTRIES;
+        let new = if is_in_reach && let Some(sums) = self.read_entries(sequence, at_cut, newest) {
             StepTotals { steps, ..sums }
         } else {
-            self.steps_from_checkpoint(sequence, shortfalls)?
+            let attempts = READ_ATTEMPTS - usize::from(is_in_reach);
+            self.steps_from_checkpoint(sequence, attempts, shortfalls)?
         };
         self.cut.step.set(cut.wrapping_add(new.steps));
         self.cut.bytes.add(new.bytes);
@@ -422,9 +422,10 @@ impl<Extra: Default> Ring<Extra> {
     fn steps_from_checkpoint(
         &self,
         sequence: &Sequence,
+        attempts: usize,
         shortfalls: &mut Shortfalls,
     ) -> Option<StepTotals> {
-        let Some((totals, since_cut)) = self.read_from_checkpoint(sequence) else {
+        let Some((totals, since_cut)) = self.read_from_checkpoint(sequence, attempts) else {
             shortfalls.deferred += 1;
             return None;
         };
@@ -448,13 +449,17 @@ impl<Extra: Default> Ring<Extra> {
             let Cut { step, bytes, nanos } = &self.cut;
             StepTotals { steps: step.get(), bytes: bytes.get(), nanos: nanos.get(), longest: 0 }
         };
-        self.read_from_checkpoint(sequence).map_or_else(at_cut, |(totals, _)| totals)
+        self.read_from_checkpoint(sequence, READ_ATTEMPTS).map_or_else(at_cut, |(totals, _)| totals)
     }
 
     /// The running totals, and the cut that their maximum starts from, unless the writer keeps
     /// lapping the reader.
-    fn read_from_checkpoint(&self, sequence: &Sequence) -> Option<(StepTotals, u64)> {
-        (0..READ_ATTEMPTS).find_map(|_| {
+    fn read_from_checkpoint(
+        &self,
+        sequence: &Sequence,
+        attempts: usize,
+    ) -> Option<(StepTotals, u64)> {
+        (0..attempts).find_map(|_| {
             let newest = sequence.newest();
             let (start, since_cut) = self.checkpoint_before(newest);
             Some((self.read_entries(sequence, start, newest)?, since_cut))
