@@ -84,8 +84,10 @@ fn cells(advice: &Run, mmtk: &[&Run], hindsight: Option<&Hindsight>) -> String {
 
 /// With one thread of each kind, so that the program allocates the same objects in every run.
 fn run(plan: &str, workload: &str, heap: &str) -> Run {
+    // A few collections of a large cache make most of a changing load's work, so it runs longer.
+    let rounds = if workload == "phases" { 480 } else { 120 };
     let log = logs::of_mmtk_on_cpu_clock(&format!(
-        "--plan {plan} --workload {workload} --heap {heap} --mutators 1 --workers 1 --rounds 120"
+        "--plan {plan} --workload {workload} --heap {heap} --mutators 1 --workers 1 --rounds {rounds}"
     ));
     let mut reader = LineReader::new();
     let interval = |line| {
