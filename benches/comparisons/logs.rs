@@ -45,7 +45,7 @@ fn node(flag: &str, workload: &str, semi_space_mib: u32) -> Command {
 }
 
 fn mmtk(arguments: &str) -> Command {
-    static RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| mmtk_runtime(true));
+    static RUNTIME: LazyLock<PathBuf> = LazyLock::new(mmtk_runtime);
     let mut runtime = Command::new(&*RUNTIME);
     runtime.args(["--trace", "nvp"]).args(arguments.split(' '));
     runtime

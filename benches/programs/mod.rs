@@ -28,12 +28,8 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// `mmtk-runtime`, with or without the tracer's calls.
-pub fn mmtk_runtime(traced: bool) -> PathBuf {
-    match traced {
-        true => build("--package mmtk-runtime", "mmtk-traced"),
-        false => build("--package mmtk-runtime -- --cfg untraced", "mmtk-untraced"),
-    }
+pub fn mmtk_runtime() -> PathBuf {
+    build("--package mmtk-runtime", "mmtk-runtime")
 }
 
 /// Builds a program with these arguments to `cargo rustc`, and keeps a copy under `name`.

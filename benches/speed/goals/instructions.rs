@@ -1,16 +1,17 @@
 //! The goals that are counted in instructions, by valgrind.
 
-use crate::programs::{build, mmtk_runtime, scratch, stdout_of};
+use crate::programs::{build, median, scratch, stdout_of};
 use crate::table::{Goal::AtMost, row};
 use std::path::Path;
 use std::process::Command;
 
 fn count(program: &Path, arguments: &str, preload: &Path) -> f64 {
-    let counts = scratch("callgrind.out");
+    let counts = scratch("cachegrind.out");
     let mut valgrind = Command::new("valgrind");
     valgrind
-        .args(["--quiet", "--tool=callgrind"])
-        .arg(format!("--callgrind-out-file={}", counts.display()));
+        .args(["--tool=cachegrind", "--cache-sim=no", "--fair-sched=yes"])
+        .arg(format!("--log-file={}", scratch("valgrind.log").display()))
+        .arg(format!("--cachegrind-out-file={}", counts.display()));
     stdout_of(valgrind.env("LD_PRELOAD", preload).arg(program).args(arguments.split(' ')));
     let counts = std::fs::read_to_string(counts).unwrap();
     counts.lines().find_map(|line| line.strip_prefix("summary: ")?.parse().ok()).unwrap()
@@ -48,12 +49,20 @@ pub fn mmtk() {
             .args(["--edition=2024", "--crate-type=cdylib", "-O", source, "-o"])
             .arg(&preload),
     );
-    let runtimes = [true, false].map(mmtk_runtime);
+    // In several units, the compiler inlines MMTk's own code differently from build to build, and
+    // that moves the count by more than the tracer does.
+    let runtimes = ["traced", "untraced"].map(|name| {
+        let flags = if name == "untraced" { " --cfg untraced" } else { "" };
+        build(&format!("--package mmtk-runtime -- -C codegen-units=1{flags}"), name)
+    });
     for (plan, workload) in [("GenImmix", "phases"), ("Immix", "trees"), ("StickyImmix", "cache")] {
         let arguments =
             format!("--plan {plan} --workload {workload} --mutators 4 --workers 2 --rounds 20");
+        // The threads take different turns in each run.
+        let pair = |_| runtimes.each_ref().map(|runtime| count(runtime, &arguments, &preload));
+        let pairs: Vec<_> = (0..5).map(pair).collect();
         let [traced, untraced] =
-            runtimes.each_ref().map(|runtime| count(runtime, &arguments, &preload));
+            [0, 1].map(|side| median(pairs.iter().map(|pair| pair[side]).collect()));
         let text = format!("% more than the untraced {:.1} billion instructions", untraced / 1e9);
         row(
             &format!("`mmtk-runtime` traced: {plan}, {workload}"),
