@@ -21,6 +21,7 @@ mod sequence;
 mod signal;
 mod step_ring;
 pub(crate) mod sync;
+mod thread_rings;
 #[cfg(any(feature = "profile", gc_tracer_models))]
 mod turn;
 
@@ -33,7 +34,8 @@ pub use mailbox::Mailbox;
 pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry, set_bits};
 pub(crate) use signal::Signal;
-pub(crate) use step_ring::{Shortcut, StepRings, StepTotals};
+pub(crate) use step_ring::StepTotals;
+pub(crate) use thread_rings::{Shortcut, StepRings};
 #[cfg(any(feature = "profile", gc_tracer_models))]
 #[cfg_attr(not(unix), allow(unused_imports))]
 pub use {

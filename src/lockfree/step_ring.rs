@@ -58,7 +58,6 @@
 use super::sync::{AtomicU64, Relaxed, load_own};
 use super::{Cursor, READ_ATTEMPTS, sequence::Sequence};
 use std::array;
-use std::ptr::NonNull;
 
 /// The entries in a block, which is a power of two. More would spread a fold over more steps.
 const BLOCK: usize = if cfg!(gc_tracer_models) { 2 } else { 16 };
@@ -121,197 +120,18 @@ struct Cut {
     nanos: Cursor,
 }
 
+/// One ring, but for its [`Sequence`], which the caller keeps and passes to each method.
 #[repr(C, align(64))]
-struct Ring<Extra> {
+pub(super) struct Ring<Extra> {
     blocks: [[Entry; BLOCK]; 2],
     /// By block.
     checkpoints: [Checkpoint; 2],
     cut: Cut,
-    extra: Extra,
-}
-
-/// The newest step numbers of several rings, in one cache line.
-#[derive(Default)]
-#[repr(C, align(64))]
-struct SequenceLine([Sequence; SequenceLine::RINGS]);
-
-impl SequenceLine {
-    const RINGS: usize = if cfg!(gc_tracer_loom) { 1 } else { 8 };
-}
-
-/// One thread's rings, by the slot of their phase. Each also carries an `Extra` for the caller.
-pub(crate) struct StepRings<Extra> {
-    /// These lie side by side, so that a drain rules out all the rings with a few loads.
-    sequences: Box<[SequenceLine]>,
-    rings: Box<[Ring<Extra>]>,
-    /// The sum of the rings' cuts. No ring has a new step while the sequences have the same sum.
-    steps_drained: Cursor,
-}
-
-impl<Extra: Default> StepRings<Extra> {
-    pub(crate) fn new(slots: usize) -> Self {
-        let lines = slots.div_ceil(SequenceLine::RINGS);
-        Self {
-            sequences: (0..lines).map(|_| SequenceLine::default()).collect(),
-            rings: (0..slots).map(|_| Ring::new()).collect(),
-            steps_drained: Cursor::default(),
-        }
-    }
-
-    /// Records a step, or returns `false` if no ring has this slot. Only the writer may call this.
-    #[inline(always)]
-    pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64) -> bool {
-        self.rings.get(slot).map(|ring| ring.push(self.sequence(slot), nanos, bytes)).is_some()
-    }
-
-    /// Whether a drain would find anything. Only the collector may call this.
-    #[inline]
-    pub(crate) fn has_new_steps(&self) -> bool {
-        let add = |sum: u64, sequence: &Sequence| sum.wrapping_add(sequence.peek());
-        // The last line's spare sequences stay 0, and adding them is quicker than leaving them out.
-        let sum = self.sequences.iter().fold(0, |sum, line| line.0.iter().fold(sum, add));
-        sum != self.steps_drained.position()
-    }
-
-    /// Calls `found` for each ring that has new steps, and moves the cuts. `found` gets the ring's
-    /// slot and extra, its previous cut, and the steps. Only the collector may call this.
-    #[inline(always)]
-    pub(crate) fn drain(
-        &self,
-        mut found: impl FnMut(usize, &Extra, u64, StepTotals),
-    ) -> Shortfalls {
-        let (mut steps_drained, mut shortfalls) = (0_u64, Shortfalls::default());
-        // SAFETY: the shortcut does not outlive this call.
-        let shortcut = unsafe { Shortcut::to(self) };
-        for slot in 0..self.rings.len() {
-            // SAFETY: the slot is below the number of rings.
-            let (ring, sequence) = unsafe { shortcut.ring(slot) };
-            let cut = ring.cut.step.position();
-            if let Some(new) = ring.drain(sequence, cut, &mut shortfalls) {
-                steps_drained = steps_drained.wrapping_add(new.steps);
-                found(slot, &ring.extra, cut, new);
-            }
-        }
-        self.steps_drained.add(steps_drained);
-        shortfalls
-    }
-
-    #[inline]
-    pub(crate) fn extra(&self, slot: usize) -> &Extra {
-        &self.rings[slot].extra
-    }
-
-    #[inline]
-    pub(crate) fn slots(&self) -> usize {
-        self.rings.len()
-    }
-
-    /// Each ring's extra and running totals, for any thread. Their `longest` means nothing.
-    pub(crate) fn totals(&self) -> impl Iterator<Item = (&Extra, StepTotals)> {
-        self.rings
-            .iter()
-            .enumerate()
-            .map(|(slot, ring)| (&ring.extra, ring.totals(self.sequence(slot))))
-    }
-
-    #[inline(always)]
-    #[cfg_attr(gc_tracer_loom, expect(clippy::modulo_one, reason = "a line holds one ring there"))]
-    fn sequence(&self, slot: usize) -> &Sequence {
-        &self.sequences[slot / SequenceLine::RINGS].0[slot % SequenceLine::RINGS]
-    }
-}
-
-/// Plain pointers to a thread's rings. [`StepRings::push`] must follow the pointer to the buffer and
-/// check two bounds for each step, while this checks one.
-pub(crate) struct Shortcut<Extra> {
-    sequences: NonNull<SequenceLine>,
-    rings: NonNull<Ring<Extra>>,
-    /// How many rings there are, or 0 if the shortcut is closed.
-    slots: u32,
-    /// Equal to `slots`, or 0 to make every push call its `notice`. The usual step tests only this.
-    slots_without_notice: u32,
-}
-
-// SAFETY: a shortcut acts as shared references to atomics.
-unsafe impl<Extra: Sync> Send for Shortcut<Extra> {}
-// SAFETY: as above.
-unsafe impl<Extra: Sync> Sync for Shortcut<Extra> {}
-
-impl<Extra: Default> Shortcut<Extra> {
-    /// # Safety
-    /// `rings` must outlive every use of the shortcut.
-    pub(crate) unsafe fn to(rings: &StepRings<Extra>) -> Self {
-        Self {
-            sequences: NonNull::from(&*rings.sequences).cast(),
-            rings: NonNull::from(&*rings.rings).cast(),
-            slots: rings.rings.len() as u32,
-            slots_without_notice: rings.rings.len() as u32,
-        }
-    }
-
-    /// Makes every push return `false`.
-    pub(crate) fn close(&mut self) {
-        (self.slots, self.slots_without_notice) = (0, 0);
-    }
-
-    #[inline]
-    pub(crate) fn want_notice(&mut self, wanted: bool) {
-        self.slots_without_notice = if wanted { 0 } else { self.slots };
-    }
-
-    /// As [`push`](Self::push), but first calls `notice` if that is wanted, or if it is going to
-    /// return `false`.
-    #[inline(always)]
-    pub(crate) fn push_with_notice(
-        &self,
-        slot: usize,
-        nanos: u64,
-        bytes: u64,
-        notice: impl FnOnce(),
-    ) -> bool {
-        if slot >= self.slots_without_notice as usize {
-            rarely();
-            notice();
-            if slot >= self.slots as usize {
-                return false;
-            }
-        }
-        // SAFETY: the slot is below one of the two bounds, and neither exceeds the rings.
-        let (ring, sequence) = unsafe { self.ring(slot) };
-        ring.push(sequence, nanos, bytes);
-        true
-    }
-
-    /// As [`StepRings::push`], unless the shortcut is closed.
-    #[inline(always)]
-    pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64) -> bool {
-        let has_ring = slot < self.slots as usize;
-        if has_ring {
-            // SAFETY: the slot is below the number of rings.
-            let (ring, sequence) = unsafe { self.ring(slot) };
-            ring.push(sequence, nanos, bytes);
-        }
-        has_ring
-    }
-
-    /// # Safety
-    /// There must be a ring for `slot`.
-    #[inline(always)]
-    unsafe fn ring(&self, slot: usize) -> (&Ring<Extra>, &Sequence) {
-        // SAFETY: there is a ring and a sequence for the slot, and they are alive by the contract
-        // of `to`. Lines have no padding, so their sequences form one array, except under loom.
-        unsafe {
-            let sequence = match cfg!(gc_tracer_loom) {
-                true => self.sequences.add(slot).cast::<Sequence>(),
-                false => self.sequences.cast::<Sequence>().add(slot),
-            };
-            (self.rings.add(slot).as_ref(), sequence.as_ref())
-        }
-    }
+    pub extra: Extra,
 }
 
 impl<Extra: Default> Ring<Extra> {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             blocks: array::from_fn(|_| array::from_fn(|_| Entry::default())),
             checkpoints: Default::default(),
@@ -321,7 +141,7 @@ impl<Extra: Default> Ring<Extra> {
     }
 
     #[inline(always)]
-    fn push(&self, sequence: &Sequence, nanos: u64, bytes: u64) {
+    pub(super) fn push(&self, sequence: &Sequence, nanos: u64, bytes: u64) {
         let written = sequence.written();
         if written.is_multiple_of(BLOCK as u64) {
             self.fold_and_push(sequence, written, nanos, bytes);
@@ -389,9 +209,15 @@ impl<Extra: Default> Ring<Extra> {
         }
     }
 
+    /// The number of the last step that was drained, for the collector.
+    #[inline]
+    pub(super) fn cut(&self) -> u64 {
+        self.cut.step.position()
+    }
+
     /// Returns the steps after `cut`, which is the ring's, and moves the cut past them.
     #[inline(always)]
-    fn drain(
+    pub(super) fn drain(
         &self,
         sequence: &Sequence,
         cut: u64,
@@ -444,7 +270,7 @@ impl<Extra: Default> Ring<Extra> {
     }
 
     /// A reader that the writer keeps lapping gets the totals at the last drain instead.
-    fn totals(&self, sequence: &Sequence) -> StepTotals {
+    pub(super) fn totals(&self, sequence: &Sequence) -> StepTotals {
         let at_cut = || {
             let Cut { step, bytes, nanos } = &self.cut;
             StepTotals { steps: step.get(), bytes: bytes.get(), nanos: nanos.get(), longest: 0 }
@@ -511,4 +337,4 @@ fn block_after(step: u64) -> usize {
 /// Marks a branch as seldom taken.
 #[cold]
 #[inline]
-fn rarely() {}
+pub(super) fn rarely() {}
