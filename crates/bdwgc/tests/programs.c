@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -227,6 +228,13 @@ static void exits_in_a_pause(void) {
   abort();
 }
 
+// For a start that the loader has held up, after which the log may begin at any collection.
+static void collects_until_logged(void) {
+  struct stat log;
+  do collect(1), usleep(1000);
+  while (stat("gc.log", &log) != 0 || log.st_size == 0);
+}
+
 // In a plugin, this runs under the dynamic loader's lock.
 __attribute__((constructor)) static void at_load(void) {
   if (getenv("INIT_AT_LOAD")) GC_INIT();
@@ -238,7 +246,7 @@ int main(int count, char **arguments) {
       PROGRAM(threads), PROGRAM(incremental), PROGRAM(own_callbacks), PROGRAM(gives_up),
       PROGRAM(late_thread), PROGRAM(children), PROGRAM(forks_while_collecting),
       PROGRAM(failed_exec), PROGRAM(main_thread_exits), PROGRAM(waits_for_signals),
-      PROGRAM(exits_in_a_pause),
+      PROGRAM(exits_in_a_pause), PROGRAM(collects_until_logged),
   };
   own_path = arguments[0];
   GC_set_handle_fork(1);
