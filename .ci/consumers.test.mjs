@@ -21,7 +21,8 @@ function near(actual, expected, error) {
 /** pprof's flat view, as [function, value] from the largest down. */
 function top(file, type) {
   const unit = type.endsWith("space") ? ["-unit=B"] : [];
-  const text = execFileSync("go", ["tool", "pprof", "-top", `-sample_index=${type}`, ...unit, file]);
+  // By default pprof leaves out what is under 0.5%, which a small site's few samples can come to.
+  const text = execFileSync("go", ["tool", "pprof", "-top", "-nodefraction=0", `-sample_index=${type}`, ...unit, file]);
   const rows = text.toString().matchAll(/^ *(\d+)B? +\S+% +\S+% +\S+ +\S+% +(\S+)/gm);
   return [...rows].map(([, value, name]) => [name, Number(value)]);
 }
@@ -111,9 +112,16 @@ test("DevTools shows a track for the pauses and for each worker", async () => {
 });
 
 test("DevTools shows laps and a batch of steps side by side", async () => {
-  const tracks = await shownSlices("steps.json");
-  const atTop = (track) => tracks.get(track).filter(({ depth }) => depth === 0).length;
-  assert.deepEqual([atTop("sweeper"), atTop("marker")], [1000, 100]);
+  const atTop = (tracks, track) => tracks.get(track).filter(({ depth }) => depth === 0).length;
+  // A thread that loses its CPU amid its report has made two batches, which rightly overlap. That is
+  // rare, so the example gets three runs to make one batch.
+  for (let runsLeft = 2; ; runsLeft--) {
+    execFileSync(process.env.STEPS, ["batch.txt", "batch.json"]);
+    const tracks = await shownSlices("batch.json");
+    assert.equal(atTop(tracks, "sweeper"), 1000);
+    if (atTop(tracks, "marker") === 100) break;
+    assert.ok(runsLeft > 0, `only ${atTop(tracks, "marker")} of the marker's 100 steps are side by side`);
+  }
 });
 
 test("the report agrees with the run, and Chromium draws its page", () => {
@@ -128,7 +136,7 @@ test("the report agrees with the run, and Chromium draws its page", () => {
 });
 
 test("the manual's queries give what the scraped program knows", async (context) => {
-  const [line] = await once(start(context, process.env.SERVER, "0", "60").stdout, "data");
+  const [line] = await once(start(context, process.env.SERVER, "0", "600").stdout, "data");
   const target = line.toString().match(/127\.0\.0\.1:\d+/)[0];
   const job = { job_name: "example", scrape_interval: "250ms", static_configs: [{ targets: [target] }] };
   writeFileSync("prometheus.yml", JSON.stringify({ scrape_configs: [job] }));
@@ -139,12 +147,14 @@ test("the manual's queries give what the scraped program knows", async (context)
     const response = await fetch(`http://${address}/api/v1/query?query=${encodeURIComponent(text)}`);
     return Number((await response.json()).data.result[0].value[1]);
   };
-  for (let tries = 0; (await query("count_over_time(up[1m])").catch(() => 0)) < 36; tries++) {
-    assert.ok(tries < 90, "Prometheus did not scrape the example");
+  for (let tries = 0; (await query("count_over_time(gc_heaps[10m])").catch(() => 0)) < 56; tries++) {
+    assert.ok(tries < 600, "Prometheus did not scrape the example");
     await sleep(500);
   }
   const queries = [...readFileSync(process.env.MANUAL, "utf8").matchAll(/```promql\n(.*?)```/gs)];
-  const [rate, p99, share] = await Promise.all(queries.map(([, text]) => query(text.replaceAll("[5m]", "[8s]"))));
+  // A scrape that is late or times out spoils the windows that begin or end at it, so this takes the median of 20.
+  const median = (text) => query(`quantile_over_time(0.5, (${text.replaceAll("[5m]", "[8s]")})[5s:250ms])`);
+  const [rate, p99, share] = await Promise.all(queries.map(([, text]) => median(text)));
   near(rate, 20e6, 0.05);
   // Every pause is 4 ms, in the bucket from 2.5 to 5 ms, in which Prometheus interpolates.
   near(p99, 0.0025 + 0.99 * 0.0025, 0.001);
