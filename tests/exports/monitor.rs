@@ -1,3 +1,4 @@
+#[cfg(target_os = "linux")]
 use crate::HOSTILE;
 use crate::common::*;
 use gc_tracer::monitor::Monitor;
@@ -110,22 +111,27 @@ fn a_slow_callback_does_not_hold_up_the_stop_and_what_it_misses_is_counted() {
     assert_eq!(received.iter().count() as u64 + lost, 5000);
 }
 
+/// The subscriber is the whole process's. If another test's monitor emitted its first event while
+/// it was being installed, `tracing` would remember for good that nobody listens.
 #[test]
+#[cfg(target_os = "linux")]
 fn the_monitor_emits_each_collection_as_one_tracing_event() {
-    let log = tempfile::NamedTempFile::new().unwrap();
-    tracing_subscriber::fmt()
-        .with_ansi(false)
-        .with_writer(std::sync::Mutex::new(log.reopen().unwrap()))
-        .init();
-    let (monitor, mut rig) = (Monitor::builder().start().unwrap(), Rig::new());
-    monitor.watch(&mut rig.tracer);
-    rig.collect(250, Outcome::full().reason(HOSTILE));
-    drop(monitor);
+    crate::process::in_own_process(|| {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        tracing_subscriber::fmt()
+            .with_ansi(false)
+            .with_writer(std::sync::Mutex::new(log.reopen().unwrap()))
+            .init();
+        let (monitor, mut rig) = (Monitor::builder().start().unwrap(), Rig::new());
+        monitor.watch(&mut rig.tracer);
+        rig.collect(250, Outcome::full().reason(HOSTILE));
+        drop(monitor);
 
-    let expected = format!(
-        "gc_tracer: collection tracer={} sequence=1 kind=\"full\" reason={HOSTILE:?} pause_seconds=0.25 ",
-        rig.tracer.id()
-    );
-    let text = String::from_utf8_lossy(&std::fs::read(log).unwrap()).into_owned();
-    assert_eq!(text.matches(&expected).count(), 1, "{text}");
+        let expected = format!(
+            "gc_tracer: collection tracer={} sequence=1 kind=\"full\" reason={HOSTILE:?} pause_seconds=0.25 ",
+            rig.tracer.id()
+        );
+        let text = String::from_utf8_lossy(&std::fs::read(log).unwrap()).into_owned();
+        assert_eq!(text.matches(&expected).count(), 1, "{text}");
+    });
 }

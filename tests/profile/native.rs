@@ -85,7 +85,8 @@ fn writing_a_profile_is_not_in_the_next_one() {
         HEAP.write_profile(io::sink()).unwrap();
     }
     HEAP.start_sampling(8192);
-    (0..100).for_each(|_| drop(keeps()));
+    // That is 36 samples on average, so there is sure to be one.
+    (0..300).for_each(|_| drop(keeps()));
     writes();
     let names = Profile::read(|out| HEAP.write_profile(out)).strings;
     assert!(

@@ -49,7 +49,9 @@ fn the_heap_follows_the_advice_or_mmtks_own_sizing() {
     };
     for plan in ["Immix", "SemiSpace"] {
         let limits = limits(&format!("--plan {plan} --workload trees --heap advice:1e-7"));
-        assert!(limits[0] == 32 << 20 && limits[1] != limits[0], "{limits:?}");
+        // Advice follows measured speeds, so any one limit can happen to equal the first.
+        let has_moved = limits.iter().any(|&limit| limit != limits[0]);
+        assert!(limits[0] == 32 << 20 && has_moved, "{limits:?}");
     }
     assert_eq!(limits("--heap dynamic:40")[0], 40 << 20);
 }
