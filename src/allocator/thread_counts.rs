@@ -17,7 +17,8 @@ pub(super) enum Flow {
 type Counts = CachePadded<[Counter; 2]>;
 
 static THREADS: Registry<Counts, System> = Registry::new();
-/// For threads whose locals are gone. Relaxed: plain sums, with no partner.
+/// The counts, by [`Flow`], of exiting threads whose thread-locals are already gone. Relaxed: they
+/// are plain sums, and order nothing else.
 static EXITING: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 thread_local! {
@@ -26,6 +27,7 @@ thread_local! {
     static OWNER: Owner = const { Owner(OnceCell::new()) };
 }
 
+/// Holds the thread's place in [`THREADS`], and gives it back when the thread exits.
 struct Owner(OnceCell<Claim<Counts, System>>);
 
 impl Drop for Owner {

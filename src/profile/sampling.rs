@@ -73,7 +73,8 @@ impl Countdown {
     /// Whether these bytes pass without a call to [`expire`](Self::expire). They are under 2^63.
     #[inline]
     pub(super) fn passes(&self, bytes: u64) -> bool {
-        // By the sign and not the carry, which the compiler does not always keep to one instruction.
+        // Testing the sign takes one instruction after the subtraction. A test of the carry, as in
+        // `checked_sub`, does not always compile to so little.
         self.bytes_left.set(self.bytes_left.get().wrapping_sub_unsigned(bytes));
         !self.has_run_out()
     }

@@ -20,7 +20,8 @@ use std::hash::BuildHasher;
 
 /// The memory that idle sites may take before a fold.
 const IDLE_BUDGET_BYTES: usize = 8 << 20;
-/// There is no fold until this many idle sites are a quarter of them, however large their stacks.
+/// A fold keeps the top quarter of the idle sites. There is none until that quarter has this many,
+/// however large their stacks.
 const FEWEST_RIVALS: usize = 256;
 
 pub(super) type SystemMap<K, V> = hashbrown::HashMap<K, V, FixedState, System>;

@@ -44,7 +44,7 @@ impl WatchedProfiler {
         }
     }
 
-    /// `None` if it has never sampled, too.
+    /// `None` if the profiler was dropped, or its sampling was never started.
     pub(crate) fn figures(&self) -> Option<Figures> {
         Some(self.samples.upgrade().filter(|samples| samples.switch.period() != 0)?.figures())
     }

@@ -31,6 +31,8 @@ pub struct MonitorBuilder {
     on_collection: Vec<Callback<Collection>>,
     on_error: Callback<io::Error>,
     log_files: Vec<PathBuf>,
+    /// The log that the environment names, which has been checked already.
+    pub(super) checked_log: Option<LogFile>,
     pub(super) on_hung_pause: Option<(Duration, Callback<OpenPause>)>,
     #[cfg(feature = "prometheus")]
     pub(super) metrics: super::metrics::MetricsSettings,
@@ -48,6 +50,7 @@ impl MonitorBuilder {
             on_collection: Vec::new(),
             on_error: Box::new(errors::print),
             log_files: Vec::new(),
+            checked_log: None,
             on_hung_pause: None,
             #[cfg(feature = "prometheus")]
             metrics: Default::default(),
@@ -107,8 +110,8 @@ impl MonitorBuilder {
     /// If a file or folder that was named cannot be written, a label is not valid, or a thread
     /// cannot be started.
     pub fn start(self) -> io::Result<Monitor> {
-        let logs: Vec<_> =
-            self.log_files.iter().map(|path| LogFile::create(path)).collect::<io::Result<_>>()?;
+        let logs = self.log_files.iter().map(|path| LogFile::create(path));
+        let logs: Vec<_> = logs.chain(self.checked_log.map(Ok)).collect::<io::Result<_>>()?;
         let wants_records = !(logs.is_empty() && self.on_collection.is_empty());
         let inbox = wants_records.then(|| Arc::new(Inbox::new(BACKLOG)));
         let heaps = Arc::new(ForkSafeMutex::new(WatchedHeaps::new(inbox.clone())));

@@ -60,8 +60,9 @@ fn expand(value: &OsStr) -> io::Result<PathBuf> {
     Ok(unsafe { OsString::from_encoded_bytes_unchecked(path) }.into())
 }
 
-fn log(builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder> {
-    LogFile::create(&path).map(|_| builder.log_file(path))
+fn log(mut builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder> {
+    builder.checked_log = Some(LogFile::create(&path)?);
+    Ok(builder)
 }
 
 #[cfg(feature = "prometheus")]

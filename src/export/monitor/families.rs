@@ -16,7 +16,7 @@ pub(super) enum Source {
     Single(fn(&Status) -> Option<f64>),
     /// The name of a label, and a figure for each of its values.
     Labelled(&'static str, fn(&Status) -> Vec<(String, f64)>),
-    PerPhase(fn(Steps) -> f64),
+    PerPhase(fn(Steps) -> Option<f64>),
     PerHeap(fn(&HeapStatus) -> Option<f64>),
     PauseHistogram,
 }
@@ -85,13 +85,18 @@ pub(super) const FAMILIES: &[Family] = &[
     family(
         "gc_phase_seconds_total",
         "Thread time in each phase.",
-        PerPhase(|steps| steps.duration.as_secs_f64()),
+        PerPhase(|steps| Some(steps.duration.as_secs_f64())),
     ),
-    family("gc_phase_steps_total", "Steps of each phase.", PerPhase(|steps| steps.steps as f64)),
+    family(
+        "gc_phase_steps_total",
+        "Steps of each phase.",
+        PerPhase(|steps| Some(steps.steps as f64)),
+    ),
     family(
         "gc_phase_bytes_total",
         "Bytes processed in each phase.",
-        PerPhase(|steps| steps.bytes as f64),
+        // A host that does not know a phase's bytes gives 0 for each step.
+        PerPhase(|steps| (steps.bytes > 0 || steps.steps == 0).then_some(steps.bytes as f64)),
     ),
     family(
         "gc_anomalies_total",

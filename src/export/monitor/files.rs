@@ -1,4 +1,4 @@
-//! Files that a reader never sees half written.
+//! Files that a reader never sees half written, in folders that do not grow without end.
 
 use super::errors::cannot_write;
 use std::fs::{self, File};
@@ -64,9 +64,52 @@ pub(super) fn writable_folder(folder: &Path) -> io::Result<PathBuf> {
     checked.map_err(|error| cannot_write(folder, &error))
 }
 
-#[cfg(feature = "profile")]
-pub(super) fn is_draft(name: &str) -> bool {
-    name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX)
+/// Files called `{prefix}{Unix time in ms}-{pid}-{source}{ending}`, of which a folder keeps only
+/// the newest, whichever processes wrote them.
+#[cfg(any(feature = "profile", feature = "timeline"))]
+pub(super) struct Series {
+    pub prefix: &'static str,
+    pub ending: &'static str,
+    pub most_kept: usize,
+}
+
+#[cfg(any(feature = "profile", feature = "timeline"))]
+impl Series {
+    /// `source` says whose file it is, and has no `-` in it.
+    pub(super) fn new_path(&self, folder: &Path, source: impl std::fmt::Display) -> PathBuf {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let Self { prefix, ending, .. } = self;
+        folder.join(format!("{prefix}{now}-{}-{source}{ending}", std::process::id()))
+    }
+
+    /// Removes the oldest files beyond the bound, but never `newest`, whatever the clock has done.
+    /// Another process may be doing the same, so a file that is gone is no error.
+    pub(super) fn prune(&self, folder: &Path, newest: &Path) {
+        /// A draft of this age was left by a process that died while it wrote.
+        const ABANDONED_AFTER: std::time::Duration = std::time::Duration::from_secs(3600);
+        let mut others = Vec::new();
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let is_draft = name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX);
+            let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+            if let Some(time) = self.time_in(&name).filter(|_| entry.path() != newest) {
+                others.push((time, entry.path()));
+            } else if is_draft && age() > Some(ABANDONED_AFTER) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        others.sort_unstable();
+        for (_, path) in others.iter().rev().skip(self.most_kept - 1) {
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    /// The time in a name that [`new_path`](Self::new_path) made. Any other file is not ours.
+    fn time_in(&self, name: &str) -> Option<u64> {
+        let fields = name.strip_prefix(self.prefix)?.strip_suffix(self.ending)?;
+        let [time, process, _] = fields.split('-').collect::<Vec<_>>()[..] else { return None };
+        process.parse::<u32>().and(time.parse()).ok()
+    }
 }
 
 /// A hidden file in `folder`, which is removed when it is dropped.

@@ -11,8 +11,8 @@ use std::time::Duration;
 use std::{io, mem};
 
 impl MonitorBuilder {
-    /// Calls `report` once for each pause that is still open a look after it has passed
-    /// `threshold`. Looks come every 100 ms. The pause says which mutators have not stopped.
+    /// Calls `report` once for each pause that is still open 100 to 200 ms after it has passed
+    /// `threshold`. The pause says which mutators have not stopped.
     ///
     /// Without this, `save_slow_pauses` reports such a pause to [`on_error`](Self::on_error).
     pub fn on_hung_pause(

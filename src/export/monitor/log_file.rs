@@ -1,11 +1,11 @@
 //! Appends whole lines to a file that may be rotated, shared or full.
 //!
 //! The file is opened anew for each batch of lines. That follows every kind of rotation, and
-//! keeps no descriptor for a daemon to close or for a child to inherit.
+//! never writes to an old descriptor, which a daemon may have closed and used again.
 
 use super::errors::{Errors, cannot_write};
 use crate::Collection;
-use std::fs::{File, TryLockError};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -17,13 +17,20 @@ pub(super) struct LogFile {
     path: PathBuf,
     /// Why the latest batch failed, if it did. Only the first of a run of failures is reported.
     failure: Option<io::Error>,
+    /// A named pipe also stays open between batches, or its reader would see an end and leave.
+    #[cfg_attr(not(unix), expect(dead_code))]
+    open_pipe: Option<File>,
 }
 
 impl LogFile {
-    /// Checks that the file can be written, and creates it if need be.
+    /// Checks that the file can be written, and creates it if need be. For a named pipe, this
+    /// waits until it has a reader, as a shell does.
     pub(super) fn create(path: &Path) -> io::Result<Self> {
-        let checked = path::absolute(path).and_then(|path| open(&path).map(|_| path));
-        Ok(Self { path: checked.map_err(|error| cannot_write(path, &error))?, failure: None })
+        let checked = path::absolute(path).and_then(|path| {
+            let open_pipe = Some(for_appending().open(&path)?).filter(|_| is_named_pipe(&path));
+            Ok(Self { path, failure: None, open_pipe })
+        });
+        checked.map_err(|error| cannot_write(path, &error))
     }
 
     /// Appends a line for each record until one fails, and returns how many were written.
@@ -31,7 +38,7 @@ impl LogFile {
         let lines: Vec<_> =
             records.iter().map(|record| format!("{}\n", record.name_value_line())).collect();
         let mut written = 0;
-        let result = open(&self.path).and_then(|file| {
+        let result = self.open().and_then(|file| {
             let _turn = Turn::take(&file);
             if ends_mid_line(&self.path).unwrap_or(false) {
                 append_whole(&file, "\n")?;
@@ -50,10 +57,36 @@ impl LogFile {
     pub(super) fn into_result(self) -> io::Result<()> {
         self.failure.map_or(Ok(()), Err)
     }
+
+    /// Fails if a named pipe has lost its reader, since a wait for another might never end.
+    fn open(&self) -> io::Result<File> {
+        #[cfg(unix)]
+        if self.open_pipe.is_some() {
+            use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
+            let pipe = for_appending().custom_flags(libc::O_NONBLOCK).open(&self.path)?;
+            // Writes do wait, so that a reader that is merely slow gets whole lines.
+            // SAFETY: it only changes the flags of a descriptor that we own.
+            unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
+            return Ok(pipe);
+        }
+        for_appending().open(&self.path)
+    }
 }
 
-fn open(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).open(path)
+fn for_appending() -> OpenOptions {
+    File::options().append(true).create(true).clone()
+}
+
+/// A pipe without a name, as `/dev/stdout` may be, has no real path. The host keeps that one open.
+#[cfg(unix)]
+fn is_named_pipe(path: &Path) -> bool {
+    use std::os::unix::fs::FileTypeExt;
+    path.canonicalize().and_then(std::fs::metadata).is_ok_and(|file| file.file_type().is_fifo())
+}
+
+#[cfg(not(unix))]
+fn is_named_pipe(_: &Path) -> bool {
+    false
 }
 
 /// Whether the last line lacks its end, as after a crash. The next line must not be joined to it.

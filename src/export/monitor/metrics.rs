@@ -168,7 +168,8 @@ fn fill(family: &Family, desc: &Desc, status: &Status) -> MetricFamily {
             figures(status).iter().map(|(label, figure)| series(&[label], *figure)).collect()
         }
         Source::PerPhase(figure) => {
-            status.sums.phases().map(|(phase, steps)| series(&[phase], figure(steps))).collect()
+            let phases = status.sums.phases();
+            phases.filter_map(|(phase, steps)| Some(series(&[phase], figure(steps)?))).collect()
         }
         Source::PerHeap(figure) => Vec::from_iter(status.heaps.iter().filter_map(|heap| {
             let (id, name) = (heap.snapshot.tracer_id(), heap.snapshot.heap_name());

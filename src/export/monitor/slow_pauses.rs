@@ -1,28 +1,32 @@
 //! Saving the flight recorder after a slow pause.
 //!
-//! The pause itself has the recorder hold its events. A look finds the pause, under the heaps'
-//! lock. The saver then writes the file outside that lock, and releases the events.
+//! The flight recorder has two *banks* of events. The end of a slow pause switches it to the other
+//! bank, which *holds* the pause's events as they are. The monitor's next look finds the pause,
+//! under the heaps' lock. The saver then writes the file outside that lock, and releases the bank.
 
+use super::MonitorBuilder;
 use super::errors::{Errors, cannot_write};
+use super::files::{self, Series};
 use super::heaps::SharedHeaps;
 use super::hung_pauses::HangWatch;
 use super::looks::Job;
-use super::{MonitorBuilder, files};
 use crate::lockfree::sync::Arc;
 use crate::values::Nanos;
 use crate::{OpenPause, Recorders, Timeline, Tracer, TracerId};
 use std::path::PathBuf;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use std::{fs, io, mem};
 
 /// How many slow pauses keep their timelines alive while the monitor's thread is held up.
 const MOST_UNSAVED: usize = 16;
+/// A timeline can take megabytes. At one every ten minutes, this many are those of a week.
+const TIMELINES: Series = Series { prefix: "gc-", ending: ".json", most_kept: 1000 };
 
 impl MonitorBuilder {
     /// After a pause longer than `threshold` in a heap that has a
     /// [`timeline`](crate::TracerBuilder::timeline), saves that timeline in `folder` as
     /// `gc-{Unix time in ms}-{pid}-{tracer id}.json`. For `cooldown` after a file was saved, no
-    /// other is.
+    /// other is. The folder keeps its newest 1,000, whichever processes wrote them.
     ///
     /// The file has the steps that led up to the end of the pause, however many came after it.
     /// A pause that [hangs](Self::on_hung_pause) is saved while it is still open, with a cooldown
@@ -69,9 +73,10 @@ impl SlowPauseSettings {
 /// One heap's timeline, and how far its pauses have been checked.
 pub(super) struct PauseWatch {
     timeline: Timeline,
+    /// How many pauses have been checked in each of the flight recorder's two banks.
     seen: [u64; 2],
     hang_watch: HangWatch,
-    /// The recorder's count of bank switches at the last check.
+    /// How often the flight recorder had switched banks at the last check.
     switches: u64,
 }
 
@@ -80,6 +85,7 @@ struct UnsavedPause {
     timeline: Timeline,
     /// The pause, if it has not ended.
     open: Option<OpenPause>,
+    /// The count of switches that tells the flight recorder which bank to release.
     switches: u64,
 }
 
@@ -162,8 +168,7 @@ impl Saver {
             && self.last_hang.is_none_or(|hang| hang.elapsed() >= self.cooldown);
         let is_due =
             is_first_hang || self.last_saved.is_none_or(|saved| saved.elapsed() >= self.cooldown);
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        is_due.then(|| self.folder.join(format!("gc-{now}-{}-{id}.json", std::process::id())))
+        is_due.then(|| TIMELINES.new_path(&self.folder, id))
     }
 }
 
@@ -178,6 +183,7 @@ impl Job for Saver {
             // Something that tidies old files may have removed the folder since the start.
             fs::create_dir_all(&self.folder).map_err(|error| cannot_write(&self.folder, &error))?;
             files::replace(&path, |file| pause.timeline.write_with_held_events(file))?;
+            TIMELINES.prune(&self.folder, &path);
             self.last_saved = Some(Instant::now());
             if pause.open.is_some() {
                 (self.last_hang, self.hung) =

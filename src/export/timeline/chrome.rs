@@ -101,7 +101,8 @@ impl<W: Write> Trace<W> {
         Ok(())
     }
 
-    /// Each thread that has owned the buffer gets a track of its own.
+    /// Each of the buffer's latest owners gets a track of its own. Those whose names are no longer
+    /// kept share one, since there can be as many of them as there are steps.
     fn steps(
         &mut self,
         shared: &Shared,
@@ -112,7 +113,8 @@ impl<W: Write> Trace<W> {
         let (names, _) = track.names.after(0);
         let names: BTreeMap<_, _> =
             names.iter().map(|(number, name)| (*number as u32, name.text())).collect();
-        for owned in steps.chunk_by(|one, next| one.name == next.name) {
+        let owner = |step: &StepEvent| names.get_key_value(&step.name);
+        for owned in steps.chunk_by(|one, next| owner(one) == owner(next)) {
             let thread = match names.get(&owned[0].name).copied() {
                 None => "earlier thread",
                 Some("") if role == Role::Mutator => "mutator",
@@ -124,7 +126,10 @@ impl<W: Write> Trace<W> {
                 self.begin_track(&format!("{thread}{suffix}"))?;
                 for layout::Slice { step, start, end } in lane.slices {
                     let phase = shared.phases.slots[step.slot as usize].0;
-                    self.slice(phase, start, end, json!({"bytes": step.bytes}))?;
+                    // A host that does not know a step's bytes gives 0.
+                    let args =
+                        if step.bytes > 0 { json!({"bytes": step.bytes}) } else { json!({}) };
+                    self.slice(phase, start, end, args)?;
                 }
             }
         }

@@ -1,6 +1,5 @@
 //! The heap profilers that a monitor watches: their figures, and the saving of their profiles.
 
-mod folder;
 mod saver;
 
 pub(super) use saver::ProfileSettings;

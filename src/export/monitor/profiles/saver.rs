@@ -1,8 +1,7 @@
 //! Decides when to save each profile, and how much memory that may take.
 
-use super::folder::{self, Reason};
 use crate::export::monitor::errors::cannot_write;
-use crate::export::monitor::files;
+use crate::export::monitor::files::{self, Series};
 use crate::export::monitor::heaps::SharedHeaps;
 use crate::export::monitor::looks::Job;
 use crate::export::monitor::memory::Cgroup;
@@ -16,11 +15,36 @@ const FIRST_HIGH_BYTES: u64 = 8 << 20;
 const NEAR_LIMIT: f64 = 0.9;
 /// Memory must fall below this fraction of the limit before the limit's profile is saved again.
 const CLEAR_OF_LIMIT: f64 = 0.75;
+/// One profiler keeps this many files for each reason.
 const KEPT_PER_REASON: usize = 4;
+/// The folder keeps this many files for each reason. A bound for each means that a restarted
+/// process's routine files never push out the one that its predecessor saved at the limit.
+const KEPT_IN_FOLDER: usize = 32;
 /// The most that a save may spend on debug information, also where there is no limit.
 const MOST_SPARE_BYTES: u64 = 512 << 20;
 /// A save that failed is still due. This keeps a full disk from costing a profile at every look.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// Why a profile is saved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reason {
+    Period,
+    Growth,
+    Limit,
+    Stop,
+}
+
+impl Reason {
+    fn series(self) -> Series {
+        let ending = match self {
+            Self::Period => "-period.pb.gz",
+            Self::Growth => "-growth.pb.gz",
+            Self::Limit => "-limit.pb.gz",
+            Self::Stop => "-stop.pb.gz",
+        };
+        Series { prefix: "heap-", ending, most_kept: KEPT_IN_FOLDER }
+    }
+}
 
 /// The arguments of [`save_profiles`](crate::monitor::MonitorBuilder::save_profiles).
 pub(in crate::export::monitor) struct ProfileSettings {
@@ -112,7 +136,8 @@ impl Schedule {
     fn save(&mut self, place: &Place, reason: Reason) -> io::Result<()> {
         // Something that tidies old files may have removed the folder since the start.
         fs::create_dir_all(&place.folder).map_err(|error| cannot_write(&place.folder, &error))?;
-        let path = folder::new_path(&place.folder, self.profiler.heap, reason);
+        let source = self.profiler.heap.map_or("allocator".into(), |heap| heap.to_string());
+        let path = reason.series().new_path(&place.folder, source);
         if reason == Reason::Limit {
             // Time is short, so the functions' names go to disk first. Lines are a bonus.
             self.write(&path, 0)?;
@@ -126,7 +151,7 @@ impl Schedule {
         if let Some(oldest) = oldest.filter(|_| earlier >= KEPT_PER_REASON) {
             let _ = fs::remove_file(self.files.remove(oldest).1);
         }
-        folder::prune(&place.folder, reason, &path);
+        reason.series().prune(&place.folder, &path);
         self.files.push((reason, path));
         Ok(())
     }
