@@ -23,11 +23,12 @@ static LIBGCS_HANDLER: OnceLock<Handler> = OnceLock::new();
 
 /// What threads write as they stop. libgc's semaphore orders it before the collector's reads.
 pub(crate) struct Arrivals {
-    /// It wraps, and says whose turn is next.
+    /// How many threads have arrived, wrapping. Its lowest bit picks the next one's stand-in.
     count: AtomicUsize,
     turns: [Turn; 2],
 }
 
+/// The part of one stand-in that a signal handler uses.
 struct Turn {
     safepoint: Safepoint,
     /// The thread that used it last in this pause, or 0.
@@ -105,7 +106,7 @@ unsafe extern "C" fn on_suspend(signal: c_int, info: *mut libc::siginfo_t, conte
     }
 }
 
-fn own_id() -> u32 {
+pub(crate) fn own_id() -> u32 {
     // SAFETY: the call takes nothing and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }

@@ -41,6 +41,7 @@ fn install(libgc: &Libgc) -> Option<Queries> {
         on_full_collection: libgc.get_on_full_collection?(),
     };
     settings::anchor_paths();
+    keeper::tie_to_this_thread();
     Process::forget_at_fork();
     // This library has its own copy of the hook, and the default one prints.
     panic::set_hook(Box::new(|_| ()));

@@ -11,6 +11,7 @@
 //!
 //! So if an `exec` fails, the next collection starts another keeper.
 
+use crate::arrivals::own_id;
 use crate::heap::Heap;
 use crate::keeping_errno;
 use crate::process::Process;
@@ -36,6 +37,10 @@ const COUNTING_INTERVAL: Duration = Duration::from_millis(100);
 static STATE: AtomicU32 = AtomicU32::new(OFF);
 /// The process that started the keeper. A child of `vfork` shares this memory, and must not stop it.
 static OWNER: AtomicU32 = AtomicU32::new(0);
+/// The id of the thread that found libgc, or in a child of the one that forked. It is 0 once that
+/// thread has exited.
+static FIRST_THREAD: AtomicU32 = AtomicU32::new(0);
+/// Whether the process is ending, so that no collection may start another keeper.
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// Whether a wait for the present state has timed out, so that the next collection does not wait.
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
@@ -46,7 +51,8 @@ static HAS_TRIED: AtomicBool = AtomicBool::new(false);
 /// all threads run.
 pub(crate) fn watched_heap(process: &'static Process) -> MutexGuard<'static, Heap> {
     ensure_running(process);
-    // A stop may have come since. Any later one has to wait for the heap's lock.
+    // Another thread may have stopped the monitor since. Once we hold the heap's lock and have
+    // seen it running, a stop has to wait for us.
     Some(process.heap()).filter(|_| STATE.load(Relaxed) == RUNNING).unwrap_or_else(|| {
         ensure_running(process);
         process.heap()
@@ -58,7 +64,7 @@ fn ensure_running(process: &'static Process) {
     if !IS_EXITING.load(Relaxed) && advance(OFF, STARTING) {
         OWNER.store(process::id(), Relaxed);
         if spawn(process) {
-            stop_when_this_thread_exits();
+            watch_this_thread();
             wait_while(STARTING);
         } else {
             // The system is short of threads or memory, so the next collection tries again.
@@ -91,12 +97,25 @@ pub(crate) fn forget() {
     STATE.store(OFF, Relaxed);
     IS_EXITING.store(false, Relaxed);
     IS_STUCK.store(false, Relaxed);
+    tie_to_this_thread();
 }
 
-/// A process lasts as long as its last thread, so ours must not outlive all of the program's.
-fn stop_when_this_thread_exits() {
+/// Makes the calling thread the process's first, which usually is its main one.
+pub(crate) fn tie_to_this_thread() {
+    FIRST_THREAD.store(own_id(), Relaxed);
+    watch_this_thread();
+}
+
+/// A process lasts as long as its last thread, so ours must not outlive all of the program's. It
+/// cannot while the first thread lives. The keeper stops when that one exits, and from then on
+/// whenever a thread that started it does. Stopping for every such thread would leave the metrics
+/// stale until the next collection, and would reset the cooldown of slow pauses.
+fn watch_this_thread() {
     unsafe extern "C" fn at_thread_exit(_: *mut c_void) {
-        stop();
+        if [0, own_id()].contains(&FIRST_THREAD.load(Relaxed)) {
+            FIRST_THREAD.store(0, Relaxed);
+            stop();
+        }
     }
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     let key = KEY.get_or_init(|| {

@@ -46,7 +46,7 @@ impl Process {
             CURRENT.store(ptr::null_mut(), Relaxed);
             keeper::forget();
         }
-        // SAFETY: the handler only stores to atomics, as is allowed in a child.
+        // SAFETY: the handler takes no lock of ours, and does not unwind.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
 }
