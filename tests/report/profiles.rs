@@ -149,6 +149,69 @@ fn a_profile_without_names_gets_them_from_its_own_build_alone() {
         named[0][0].as_str().unwrap().ends_with("hold_a_block") && named[0][1] == 1 << 20,
         "{named}"
     );
-    let wrong = with(&["--binary", env!("CARGO_BIN_EXE_gc-tracer")]);
-    assert!(!wrong.succeeded && wrong.errors.contains("not of this build"), "{}", wrong.errors);
+    let program = std::env::current_exe().unwrap();
+    let stripped = without_sections(&program);
+    for (file, cause, next_step) in [
+        (env!("CARGO_BIN_EXE_gc-tracer"), program.to_str().unwrap(), "not of this build"),
+        (
+            stripped.to_str().unwrap(),
+            "has been stripped",
+            "Give the file that it was stripped from",
+        ),
+        ("heap", "is not a whole program", "Give the unstripped program"),
+        (".", "is not a whole program", "Give the unstripped program"),
+    ] {
+        let wrong = with(&["--binary", file]);
+        let expected = ["--binary cannot give heap its names", file, cause, next_step];
+        let is_clear = expected.iter().all(|text| wrong.errors.contains(text));
+        assert!(!wrong.succeeded && is_clear, "{}", wrong.errors);
+    }
+}
+
+/// A copy of an ELF program whose header lists no sections, and so no symbols, as `sstrip` leaves.
+#[cfg(target_os = "linux")]
+fn without_sections(program: &std::path::Path) -> tempfile::TempPath {
+    let mut bytes = std::fs::read(program).unwrap();
+    // These are `e_shoff`, and then `e_shnum` and `e_shstrndx`.
+    let fields = if size_of::<usize>() == 8 { [40..48, 60..64] } else { [32..36, 48..52] };
+    fields.into_iter().for_each(|field| bytes[field].fill(0));
+    let copy = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    std::fs::write(&copy, bytes).unwrap();
+    copy
+}
+
+#[test]
+fn the_list_leads_past_a_runtime_s_frames_to_the_program_s_own() {
+    let runtime =
+        ["std::thread::spawn", "tokio::runtime::poll", "<F as core::future::Future>::poll"];
+    let stack = |own: &[&'static str]| [&runtime[..], own].concat();
+    let (sessions, pages) = (
+        stack(&["app::remember", "hyper::body::collect", "bytes::reserve"]),
+        stack(&["app::show", "bytes::reserve"]),
+    );
+    let profile = profile_of(&[(&sessions, 600), (&pages, 200)], "");
+    let (text, _) = run(&["heap"], &[("heap", &profile)]);
+    let ends = text.out.lines().skip(3).map(|line| line.rsplit("  ").next().unwrap());
+    let expected = [
+        "bytes::reserve",
+        "600 B from app::remember",
+        "200 B from app::show",
+        "app::remember",
+        "app::show",
+        "(and 4 in libraries that only call others, which --json lists)",
+    ];
+    assert_eq!(ends.collect::<Vec<_>>(), expected);
+    let (json, _) = run(&["heap", "--json"], &[("heap", &profile)]);
+    assert_eq!(figures(&json).as_array().unwrap().len(), 7);
+}
+
+#[test]
+fn a_profile_that_is_given_as_a_log_gets_the_right_command() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let profile = profile_of(&[(&["main"], 7)], "");
+    std::fs::write(&file, compressed(niffler::Format::Gzip, &profile)).unwrap();
+    let path = file.path().to_str().unwrap();
+    let run = crate::run(&[path], "");
+    let expected = format!("is a heap profile, and not a GC log. Run `gc-tracer profile {path}`");
+    assert!(run.code == Some(1) && run.errors.contains(&expected), "{}", run.errors);
 }

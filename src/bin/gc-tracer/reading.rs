@@ -4,6 +4,7 @@ use crate::formats::{Event, HeapLabel, LogReader, Parsed};
 use crate::heaps::{HeapHistory, Heaps, RowSink};
 use crate::input::{self, Input, interrupt, order};
 use crate::output::warn;
+use crate::profile;
 use anyhow::{Result, bail};
 use std::path::PathBuf;
 
@@ -42,6 +43,10 @@ pub(crate) fn read(paths: &[PathBuf], mut heaps: Heaps, rows: &mut impl RowSink)
         warn(format_args!("cut or damaged GC lines left out: {lines_left_out}"));
     }
     if heaps.is_empty() {
+        if let Some(path) = paths.iter().find(|path| profile::is_heap_profile(path)) {
+            let path = path.display();
+            bail!("{path} is a heap profile, and not a GC log. Run `gc-tracer profile {path}`");
+        }
         let names: Vec<_> = paths.iter().map(|path| input::name_of(path)).collect();
         let whole = if lines_left_out > 0 { "whole " } else { "" };
         bail!("found no {whole}GC lines in {}. {FORMS_THAT_WE_READ}", names.join(", "));

@@ -16,6 +16,7 @@ use std::path::Path;
 const LARGEST_PROFILE_BYTES: u64 = 1 << 30;
 /// Stands for the location of the folded stacks.
 const FOLDED_CALL: u64 = 0;
+const LINK_WITH_ID: &str = "Link with `-Wl,--build-id`, and take a new profile of that build";
 
 /// Copies a native profile to `out`, with the names and lines that `files` have for its addresses.
 ///
@@ -25,8 +26,8 @@ const FOLDED_CALL: u64 = 0;
 ///
 /// # Errors
 /// Those of reading and writing, and [`InvalidData`](io::ErrorKind::InvalidData) if the profile is
-/// not a gzipped native heap profile of up to 1 GiB unpacked, or a file is not a build that it refers to.
-/// Nothing is written unless all the input is good.
+/// not a gzipped native heap profile of up to 1 GiB unpacked, or a file is not a build that it
+/// refers to, or has been stripped of its names. Nothing is written unless all the input is good.
 pub fn resolve_names(
     profile: impl Read,
     files: &[impl AsRef<Path>],
@@ -76,18 +77,41 @@ fn name_from(path: &Path, modules: &mut [Module], frames: &mut FramesByCall) -> 
     let file = SymbolFile::open(path)?;
     let build_id = file.build_id();
     if build_id.is_empty() {
-        return Err(invalid("it has no build id: link with `-Wl,--build-id`"));
+        return Err(invalid(format!("it has no build id to match it by. {LINK_WITH_ID}")));
     }
-    let mut matching = modules.iter_mut().filter(|module| module.build_id == build_id).peekable();
-    if matching.peek().is_none() {
-        return Err(invalid(format!("the profile is not of this build, whose id is {build_id}")));
+    if modules.iter().all(|module| module.build_id != build_id) {
+        return Err(other_build(&build_id, modules.first()));
     }
-    for module in matching {
+    let mut has_names = !file.is_stripped();
+    for module in modules.iter_mut().filter(|module| module.build_id == build_id) {
         let address = file.linked_address(module);
         module.linked_address = address.ok_or_else(|| invalid("its code has another size"))?;
-        name_calls(frames, module, |calls| file.frames(module, calls, u64::MAX));
+        name_calls(frames, module, |calls| {
+            let found = file.frames(module, calls, u64::MAX);
+            // A stripped library still has the names that it exports.
+            has_names |= found.iter().any(|frames| !frames.is_empty());
+            found
+        });
     }
-    Ok(())
+    let stripped = "it is the right build, but has been stripped of its names. Give the file that \
+        it was stripped from, or its debug file";
+    if has_names { Ok(()) } else { Err(invalid(stripped)) }
+}
+
+/// The error for a file that is none of the profile's modules.
+fn other_build(build_id: &str, program: Option<&Module>) -> io::Error {
+    let cause = format!("the profile is not of this build, whose id is {build_id}");
+    invalid(match program {
+        None => cause,
+        Some(Module { path, build_id, .. }) if build_id.is_empty() => {
+            format!("{cause}. Its program, {path}, had no build id. {LINK_WITH_ID}")
+        }
+        Some(Module { path, build_id, .. }) => format!(
+            "{cause}. Its program was {path}, with the id {build_id}. Give the file that this was \
+             stripped from, or its debug file: `readelf -n` shows a file's id. Building again \
+             with other settings, even just `strip`, changes the id"
+        ),
+    })
 }
 
 /// A saved profile, whose references have all been checked.

@@ -68,9 +68,17 @@ pub(super) struct SymbolFile {
 
 impl SymbolFile {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let not_a_program = || {
+            let message = "it is not a whole program, library or debug file. Give the unstripped \
+                program itself";
+            io::Error::new(io::ErrorKind::InvalidData, message)
+        };
+        if !path.metadata()?.is_file() {
+            return Err(not_a_program());
+        }
         // SAFETY: programs are replaced and not rewritten, as every process that runs one relies on.
         let file = Self { path: path.into(), contents: unsafe { Mmap::map(&File::open(path)?) }? };
-        file.object().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        file.object().map_err(|_| not_a_program())?;
         Ok(file)
     }
 
@@ -80,6 +88,11 @@ impl SymbolFile {
         let uuid = object.mach_uuid().ok().flatten();
         let id = object.build_id().ok().flatten().or(uuid.as_ref().map(|uuid| &uuid[..]));
         hexadecimal(id.unwrap_or_default())
+    }
+
+    /// Whether it has neither a symbol table nor debug information.
+    pub(super) fn is_stripped(&self) -> bool {
+        self.object().is_ok_and(|file| file.symbols().next().is_none() && !file.has_debug_symbols())
     }
 
     /// The address that this file gives a module's code. The segment is known by its size, since a

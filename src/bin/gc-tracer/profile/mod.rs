@@ -1,5 +1,6 @@
 //! `gc-tracer profile`: who holds the memory in a heap profile.
 
+mod callers;
 mod flame_graph;
 mod pprof;
 
@@ -7,7 +8,7 @@ use crate::input;
 use crate::output::{self, page_file::PageFile, printable, warn};
 use crate::units::show;
 use anyhow::{Context, Result, ensure};
-use pprof::{LARGEST_MIB, Stacks};
+use pprof::{FunctionId, LARGEST_MIB, Stacks};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::fs::File;
@@ -84,6 +85,8 @@ struct Holders<'a> {
 
 #[derive(Serialize)]
 struct Holder<'a> {
+    #[serde(skip)]
+    id: FunctionId,
     name: &'a str,
     /// What the function allocated itself.
     flat: i128,
@@ -97,14 +100,18 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let mut add = |path: &Path, sign| -> Result<i128> {
         let hint = "is a folder: give its newest profile, and an older one as --base";
         anyhow::ensure!(!path.is_dir(), "{} {hint}", path.display());
-        let remarks = read(path, &options.binary)
-            .and_then(|bytes| stacks.add(&bytes, sample_type, sign))
-            .with_context(|| format!("cannot read {}", path.display()))?;
         let name = path.display();
+        let cannot_read = || format!("cannot read {name}");
+        let mut bytes = read(path).with_context(cannot_read)?;
+        if !options.binary.is_empty() {
+            bytes = read_with_names(path, &options.binary)
+                .with_context(|| format!("--binary cannot give {name} its names"))?;
+        }
+        let remarks = stacks.add(&bytes, sample_type, sign).with_context(cannot_read)?;
         remarks.comments.iter().for_each(|comment| warn(format_args!("{name}: {comment}")));
-        if remarks.lacks_names {
+        if let Some(file) = remarks.file_without_names {
             warn(format_args!(
-                "{name} lacks names: give --binary the unstripped program, or its debug file"
+                "{name} lacks names: give --binary the unstripped build of {file}, or its debug file"
             ));
         }
         Ok(remarks.total)
@@ -117,17 +124,24 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
     match options.json {
         true => output::print_json(&holders),
-        false => output::print(|out| holders.write(out, options)),
+        false => output::print(|out| holders.write(out, &stacks, options)),
     }
 }
 
-/// The unpacked profile, with the names that `binaries` have for its addresses.
-fn read(path: &Path, binaries: &[PathBuf]) -> Result<Vec<u8>> {
+/// Whether this is a file that the command takes for a heap profile.
+pub(crate) fn is_heap_profile(path: &Path) -> bool {
+    let has_heap_figures = |bytes: Vec<u8>| memchr::memmem::find(&bytes, b"inuse_space").is_some();
+    path.is_file() && read(path).is_ok_and(has_heap_figures)
+}
+
+/// The unpacked profile.
+fn read(path: &Path) -> Result<Vec<u8>> {
     let bytes = unpack(File::open(path)?)?;
-    pprof::check(&bytes)?;
-    if binaries.is_empty() {
-        return Ok(bytes);
-    }
+    pprof::check(&bytes).map(|()| bytes)
+}
+
+/// The same, with the names that `binaries` have for its addresses.
+fn read_with_names(path: &Path, binaries: &[PathBuf]) -> Result<Vec<u8>> {
     let mut named = Vec::new();
     gc_tracer::profile::resolve_names(File::open(path)?, binaries, &mut named)?;
     unpack(&named[..])
@@ -142,8 +156,9 @@ fn unpack(packed: impl Read) -> Result<Vec<u8>> {
 }
 
 fn holders(stacks: &Stacks) -> Vec<Holder<'_>> {
+    let names = stacks.names.iter().zip(0..);
     let mut all: Vec<_> =
-        stacks.names.iter().map(|name| Holder { name, flat: 0, cumulative: 0 }).collect();
+        names.map(|(name, id)| Holder { id, name, flat: 0, cumulative: 0 }).collect();
     // The last stack that each function was counted in, so that a recursive one counts once.
     let mut counted_in = vec![usize::MAX; all.len()];
     for (place, (stack, &value)) in stacks.values.iter().enumerate() {
@@ -173,7 +188,7 @@ impl Holders<'_> {
         }
     }
 
-    fn write(&self, out: &mut impl Write, options: &Options) -> io::Result<()> {
+    fn write(&self, out: &mut impl Write, stacks: &Stacks, options: &Options) -> io::Result<()> {
         let cells = |value: i128| {
             let sign = if self.base_total.is_some() && value > 0 { "+" } else { "" };
             let share = (self.total != 0).then(|| value as f64 / self.total as f64);
@@ -182,12 +197,36 @@ impl Holders<'_> {
         };
         writeln!(out, "{}\n", self.headline(options.sample))?;
         writeln!(out, "{:>21}{:>21}  function", "itself (flat)", "with callees (cum)")?;
-        for Holder { name, flat, cumulative } in self.functions.iter().take(options.top) {
-            writeln!(out, "{}{}  {}", cells(*flat), cells(*cumulative), printable(name))?;
+        // Every stack passes through dozens of a runtime's functions, which would fill the list.
+        let (mut listed, left_out): (Vec<_>, Vec<_>) =
+            self.functions.iter().partition(|one| one.flat != 0 || stacks.is_own(one.id));
+        let more = listed.len().saturating_sub(options.top);
+        listed.truncate(options.top);
+        let callers = callers::of(stacks, listed.iter().map(|one| one.id));
+        for &&Holder { id, name, flat, cumulative } in &listed {
+            writeln!(out, "{}{}  {}", cells(flat), cells(cumulative), printable(name))?;
+            for &(caller, value) in callers.get(&id).into_iter().flatten() {
+                let caller = printable(&stacks.names[caller as usize]);
+                writeln!(out, "{:44}  {} from {caller}", "", options.sample.show(value))?;
+            }
         }
-        match self.functions.len().saturating_sub(options.top) {
-            0 => Ok(()),
-            more => writeln!(out, "  (and {more} more, which --top or --json lists)"),
+        if more > 0 {
+            writeln!(out, "  (and {more} more, which --top or --json lists)")?;
         }
+        if let count @ 1.. = left_out.len() {
+            writeln!(
+                out,
+                "  (and {count} in libraries that only call others, which --json lists)"
+            )?;
+        }
+        // Line tables do not say which function an inlined closure or `async fn` belongs to.
+        if listed.iter().any(|one| one.flat != 0 && one.name.starts_with('{')) {
+            writeln!(
+                out,
+                "\nA name in braces is an inlined closure or async fn, at the line that is shown. \
+                 For its full name, build with debug = \"limited\"."
+            )?;
+        }
+        Ok(())
     }
 }

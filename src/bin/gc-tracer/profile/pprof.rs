@@ -1,7 +1,8 @@
 //! Reads a pprof file into stacks of names, and checks every reference in it.
 
+use super::callers::is_in_library;
 use anyhow::{Context, Result, bail, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use prost::Message;
 
 /// Unpacked, a profile may have this many bytes.
@@ -83,6 +84,8 @@ struct Function {
     id: u64,
     #[prost(uint64, tag = "2")]
     name: u64,
+    #[prost(uint64, tag = "4")]
+    file: u64,
 }
 
 /// A function, as its place in [`Stacks::names`].
@@ -93,6 +96,8 @@ pub(super) type FunctionId = u32;
 pub(super) struct Stacks {
     pub names: Vec<String>,
     ids: HashMap<String, FunctionId>,
+    /// The functions that have a name and are not a library's.
+    own: HashSet<FunctionId>,
     /// Each stack from its innermost frame out, with its bytes or objects.
     pub values: HashMap<Vec<FunctionId>, i128>,
 }
@@ -101,8 +106,8 @@ pub(super) struct Stacks {
 pub(super) struct Remarks {
     pub total: i128,
     pub comments: Vec<String>,
-    /// Whether most of it was allocated from code that has no name.
-    pub lacks_names: bool,
+    /// If most of it was allocated from code that has no names, the file that has most of that code.
+    pub file_without_names: Option<String>,
 }
 
 impl Stacks {
@@ -116,7 +121,9 @@ impl Stacks {
         };
         let frames = self.frames_by_location(&profile)?;
         let is_dropped = self.dropped(&profile)?;
-        let (mut total, mut nameless, mut frame_count, mut stack) = (0, 0, 0, Vec::new());
+        let (mut total, mut frame_count, mut stack) = (0, 0, Vec::new());
+        // What code without names allocated, by the frame that stands for its file.
+        let mut nameless = HashMap::<FunctionId, i128>::default();
         for sample in &profile.samples {
             ensure!(sample.values.len() == types.len(), "it is damaged: a sample lacks values");
             let value = i128::from(sample.values[column]);
@@ -124,7 +131,9 @@ impl Stacks {
             for (depth, id) in sample.locations.iter().enumerate() {
                 let (own, has_name) =
                     frames.get(id).context("it is damaged: it lacks a location")?;
-                nameless += if depth == 0 && !has_name { value } else { 0 };
+                if depth == 0 && !has_name {
+                    *nameless.entry(own[0]).or_default() += value;
+                }
                 frame_count += own.len();
                 ensure!(frame_count <= MOST_FRAMES, "it is over the limit of {MOST_FRAMES} frames");
                 stack.extend(own);
@@ -141,7 +150,20 @@ impl Stacks {
         }
         let comments = profile.comments.iter().map(|&comment| profile.text(comment));
         let comments = comments.take(20).collect::<Result<_>>()?;
-        Ok(Remarks { total, comments, lacks_names: 2 * nameless > total })
+        let lacks_names = 2 * nameless.values().sum::<i128>() > total;
+        let file =
+            nameless.into_iter().max_by_key(|&(id, value)| (value, id)).filter(|_| lacks_names);
+        let file_without_names = file.map(|(id, _)| {
+            let name =
+                self.names[id as usize].strip_prefix('[').and_then(|name| name.strip_suffix(']'));
+            name.unwrap_or("the program").to_owned()
+        });
+        Ok(Remarks { total, comments, file_without_names })
+    }
+
+    /// Whether a function seems to be the program's own.
+    pub(super) fn is_own(&self, id: FunctionId) -> bool {
+        self.own.contains(&id)
     }
 
     fn id_of(&mut self, name: String) -> FunctionId {
@@ -158,7 +180,11 @@ impl Stacks {
     ) -> Result<HashMap<u64, (Vec<FunctionId>, bool)>> {
         let (mut functions, mut files) = (HashMap::default(), HashMap::default());
         for function in &profile.functions {
-            functions.insert(function.id, self.id_of(profile.text(function.name)?));
+            let name = profile.text(function.name)?;
+            let is_own = !is_in_library(&name, &profile.text(function.file)?);
+            let id = self.id_of(name);
+            self.own.extend(is_own.then_some(id));
+            functions.insert(function.id, id);
         }
         for mapping in &profile.mappings {
             let path = profile.text(mapping.file)?;
