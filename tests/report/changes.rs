@@ -120,3 +120,35 @@ fn a_job_can_fail_on_longer_pauses_or_too_few_to_judge() {
     assert_eq!([0.5, 1.0, 1.6].map(|factor| code(noisy_run(2, factor, 20.0))), [0, 0, 3].map(Some));
     assert_eq!(code(noisy_run(2, 9.0, 20.0).split_inclusive('\n').take(4).collect()), Some(3));
 }
+
+/// `count` pauses of 1 to 2 ms, of which `long` take 40 ms.
+fn run_with_long_pauses(seed: u64, count: u32, long: u32) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let line = |n: u32| {
+        let pause = if n % 45 == 7 && n / 45 < long { 40.0 } else { 1.0 + random.f64() };
+        node_line(100 * n, "Scavenge", 9.0, 1.0, pause)
+    };
+    (1..=count).map(line).collect()
+}
+
+#[test]
+fn a_few_long_pauses_that_the_other_log_lacks_stand_out() {
+    let logs = |[before, after]: [(u32, u32); 2]| {
+        [run_with_long_pauses(1, before.0, before.1), run_with_long_pauses(2, after.0, after.1)]
+    };
+    for (runs, expected) in [
+        ([(300, 0), (300, 3)], ["noise", "noise", "higher"]),
+        ([(300, 0), (300, 6)], ["noise", "higher", "higher"]),
+        ([(300, 3), (300, 0)], ["noise", "noise", "lower"]),
+        ([(300, 1), (300, 3)], ["noise", "noise", "noise"]),
+        ([(300, 0), (300, 1)], ["noise", "noise", "too_few_samples"]),
+        // The shorter run may have ended before its first long pause.
+        ([(300, 0), (3000, 3)], ["noise", "noise", "too_few_samples"]),
+    ] {
+        let comparison: Value = serde_json::from_str(&compare(&["--json"], logs(runs))).unwrap();
+        let verdicts = [0, 2, 3].map(|row| comparison["changes"][row]["verdict"].clone());
+        assert_eq!(json!(verdicts), json!(expected), "{runs:?}");
+    }
+    let text = compare(&[], logs([(300, 0), (300, 3)]));
+    assert!(text.contains("3 of the 300 pauses after took 20.00 ms or more"), "{text}");
+}

@@ -1,6 +1,7 @@
 //! The figures that a comparison sets side by side.
 
 use super::noise::{Verdict, judge};
+use super::outliers::Outliers;
 use crate::pauses::{ByLength, Pause};
 use crate::samples::{Figure, Fraction};
 use crate::summary::{HeapSummary, Rates};
@@ -46,6 +47,8 @@ pub(super) struct Change {
     pub change_percent: Option<f64>,
     pub verdict: Verdict,
     pub stands_out: bool,
+    /// The evidence, if the verdict rests on a few long pauses.
+    pub note: Option<String>,
 }
 
 fn pooled(samples: &[Fraction]) -> f64 {
@@ -87,8 +90,17 @@ impl<'a> Comparison<'a> {
                 if before.and(after).is_some() { verdict } else { Verdict::TooFewSamples };
             let change_percent = known(100.0 * (values[1] / values[0] - 1.0));
             let stands_out = matches!(verdict, Verdict::Higher | Verdict::Lower);
-            let change =
-                Change { group, name, unit, before, after, change_percent, verdict, stands_out };
+            let change = Change {
+                group,
+                name,
+                unit,
+                before,
+                after,
+                change_percent,
+                verdict,
+                stands_out,
+                note: None,
+            };
             self.changes.push(change);
         }
     }
@@ -98,6 +110,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn pauses(&mut self) {
+        let outliers = Outliers::find(self.heaps.map(|heap| &heap.single_pauses[..]));
         for (name, kind, percent) in [
             ("median", None, 50.0),
             ("90%", None, 90.0),
@@ -114,8 +127,13 @@ impl<'a> Comparison<'a> {
             let percentile = |pauses: &[Pause]| {
                 ByLength::new(pauses).percentiles(None, [percent])[0].map_or(f64::NAN, in_ms)
             };
-            let verdict = judge(pauses, TIME_NOISE, percentile);
-            self.add((Group::Pauses, name, Unit::Ms), pauses.map(percentile), verdict);
+            let (values, verdict) = (pauses.map(percentile), judge(pauses, TIME_NOISE, percentile));
+            let outliers = outliers.as_ref().filter(|_| verdict == Verdict::Noise);
+            let by_outliers = outliers.and_then(|outliers| outliers.verdict(values));
+            self.add((Group::Pauses, name, Unit::Ms), values, by_outliers.unwrap_or(verdict));
+            if let Some(change) = self.changes.last_mut().filter(|_| by_outliers.is_some()) {
+                change.note = outliers.map(Outliers::text);
+            }
         }
     }
 

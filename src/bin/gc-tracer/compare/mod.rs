@@ -2,6 +2,7 @@
 
 mod figures;
 mod noise;
+mod outliers;
 
 use crate::heaps::{Heaps, Needs, NoRows};
 use crate::output::{self, printable, table::Table, tables, warn};
@@ -110,8 +111,10 @@ impl Comparison {
                 Group::Rates => "Rates",
                 Group::Phases => "Phases, per collection",
             };
-            Table::new([title, "before", "after", "change", ""], changes.iter().map(row))
-                .write(out)?;
+            let table =
+                Table::new([title, "before", "after", "change", ""], changes.iter().map(row));
+            let note = changes.iter().find_map(|change| change.note.clone());
+            Table { note, ..table }.write(out)?;
         }
         Ok(())
     }
