@@ -188,3 +188,18 @@ fn a_stall_shows_beside_the_pauses() {
         text.lines().any(|line| line.contains("outside pauses") && line.ends_with("785.00 ms"))
     );
 }
+
+#[test]
+fn a_quick_death_has_its_leak_or_says_that_it_cannot_tell() {
+    let death = |sizes: &[f64]| {
+        let log = log_of(sizes.len() as u32, |n| sizes[n as usize]);
+        heaps(log + "FATAL ERROR: JavaScript heap out of memory\n").remove(0)
+    };
+    assert_eq!(ids(&death(&[62.0, 109.0, 124.0, 128.0])), ["out_of_memory", "leak"]);
+    for one_large_request in [[13.0, 13.0, 127.0, 128.0], [13.0, 126.0, 127.0, 128.0]] {
+        assert_eq!(ids(&death(&one_large_request)), ["out_of_memory"]);
+    }
+    let too_few = death(&[16.0, 24.0, 32.0]);
+    assert_eq!(ids(&too_few), ["out_of_memory"]);
+    assert!(text(&too_few).contains("too few full collections to tell a leak"), "{too_few}");
+}

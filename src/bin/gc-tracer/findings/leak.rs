@@ -19,7 +19,9 @@ pub(super) const FEWEST_COLLECTIONS: usize = 10;
 /// In a log that has enough, a leak over this many will do if they are at least half of them.
 const FEWEST_IN_HALF: usize = 7;
 /// If the process died of its growth, fewer will do. V8 lets a heap double between two of them.
-const FEWEST_BEFORE_DEATH: usize = 4;
+pub(super) const FEWEST_BEFORE_DEATH: usize = 4;
+/// Some of those can come once the heap is at its limit, but this many must show the growth.
+const FEWEST_UP_TO_LIMIT: usize = 3;
 /// From this many collections on, a floor is sure enough to show a leak under larger swings.
 const MANY_COLLECTIONS: usize = 40;
 /// The floor must rise by both of these. Compiled code and the like add less as a program runs.
@@ -75,6 +77,8 @@ pub(super) fn find(memory: &Memory, has_died: bool) -> Option<Leak> {
         levels.truncate(levels.len() + 1 - at_limit.count());
     }
     let count = levels.len();
+    let has_enough_for_death =
+        has_died && memory.full.len() >= FEWEST_BEFORE_DEATH && count >= FEWEST_UP_TO_LIMIT;
     let is_levelling_off = !has_died && is_levelling_off(&levels);
     // A leak can follow a warm-up or begin late, so ever shorter stretches are tried.
     let halves = (1..usize::BITS).map(|halvings| count.div_ceil(1 << halvings));
@@ -82,7 +86,7 @@ pub(super) fn find(memory: &Memory, has_died: bool) -> Option<Leak> {
     let is_enough = |&length: &usize| {
         length >= FEWEST_COLLECTIONS
             || count >= FEWEST_COLLECTIONS && length >= FEWEST_IN_HALF.max(count / 2)
-            || has_died && length == count && length >= FEWEST_BEFORE_DEATH
+            || has_enough_for_death && length == count
     };
     let mut starts = lengths.take_while(is_enough).map(|length| count - length);
     let (start, rise) =
@@ -136,7 +140,7 @@ fn is_levelling_off(levels: &[Level]) -> bool {
 fn rise_of(levels: &[Level], start: usize, has_died: bool) -> Option<Rise> {
     let (earlier, stretch) = levels.split_at(start);
     let is_long = stretch.len() >= MANY_COLLECTIONS;
-    let parts = split(stretch, if is_long { 6 } else { 4 });
+    let parts = split(stretch, if is_long { 6 } else { stretch.len().min(4) });
     let (first, last) = (parts[0], parts[parts.len() - 1]);
     let steps = steps(&parts);
     let (older, newer) = last.split_at(last.len() / 2);

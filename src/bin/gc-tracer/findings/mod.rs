@@ -95,6 +95,10 @@ fn death_text(death: Death, memory: &Memory, heap: &HeapSummary, has_leak: bool)
     }
     text + match has_leak {
         true => " A higher limit would only delay that.",
+        false if memory.full.len() < leak::FEWEST_BEFORE_DEATH => {
+            " It had too few full collections to tell a leak from a heap that is too small. Run it \
+             with a higher limit, or see in a heap profile what holds the memory."
+        }
         false => " Raise the heap's limit, or see in a heap profile what holds the memory.",
     }
 }
