@@ -28,8 +28,9 @@ pub(crate) fn read(paths: &[PathBuf], mut heaps: Heaps, rows: &mut impl RowSink)
     let plan = order::plan(paths)?;
     let (mut reader, mut lines_left_out) = (LogReader::new(plan.has_overlap), 0);
     let mut without_lines = Vec::new();
-    for path in plan.paths.iter().take_while(|_| !interrupt::has_come()) {
-        let counts = read_file(Input::open(path)?, &mut reader, &mut heaps, rows)?;
+    let paths_left = plan.paths.iter().take_while(|_| !interrupt::has_come());
+    for (path, input) in paths_left.zip(input::open_each(&plan.paths)?) {
+        let counts = read_file(input?, &mut reader, &mut heaps, rows)?;
         lines_left_out += counts.left_out;
         if counts.read + counts.left_out == 0 {
             without_lines.push(input::name_of(path));

@@ -62,6 +62,15 @@ impl Prefixes {
     }
 }
 
+/// The time in the prefix with which `line` starts, if that is one of this source.
+#[inline]
+pub(super) fn time_at_start(line: &[u8], source: &str) -> Option<Duration> {
+    let rest = line.strip_prefix(b"[")?.strip_prefix(source.as_bytes())?.strip_prefix(b"]")?;
+    let rest = rest.trim_ascii_start();
+    let (digits, unit) = rest.split_at(rest.iter().position(|byte| !byte.is_ascii_digit())?);
+    unit.starts_with(UNIT.as_bytes()).then(|| whole_ms(digits))?
+}
+
 /// The length of the `pid:heap` with which `text` starts. V8 names a heap by its address, with `0x`
 /// except on Windows. From Node 24 on, a colon and a number may follow.
 fn source_length(text: &[u8]) -> Option<usize> {

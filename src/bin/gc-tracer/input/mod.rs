@@ -13,8 +13,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fmt::Arguments;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
-use std::path::Path;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
 pub(crate) const STANDARD_INPUT: &str = "-";
@@ -23,6 +23,8 @@ const LONGEST_LINE_MIB: usize = 16;
 const CHUNK_BYTES: usize = 120 << 10;
 /// How many chunks the reading thread may be ahead by.
 const QUEUED_CHUNKS: usize = 8;
+/// How many opened files may wait for their turn.
+const FILES_AHEAD: usize = 2;
 /// How often a wait for input looks whether Ctrl-C was pressed.
 const PATIENCE: Duration = Duration::from_millis(50);
 /// A shorter file is read before a progress bar could be seen.
@@ -44,28 +46,16 @@ pub(crate) struct Input {
 
 impl Input {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let name = name_of(path);
-        let (bytes, length): (Box<dyn Read + Send>, _) = if path == Path::new(STANDARD_INPUT) {
-            (Box::new(io::stdin()), 0)
-        } else {
-            let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-            let length = file.metadata().map_or(0, |metadata| metadata.len());
-            (Box::new(file), length)
-        };
-        let bar = match length {
-            LONG_FILE_BYTES.. => ProgressBar::new(length)
-                .with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?)
-                .with_finish(ProgressFinish::AndClear),
-            _ => ProgressBar::hidden(),
-        };
-        let (bytes, (sender, chunks)) = (bar.wrap_read(bytes), sync_channel(QUEUED_CHUNKS));
+        let ((bytes, bar), (sender, chunks)) = (open_bytes(path)?, sync_channel(QUEUED_CHUNKS));
         std::thread::Builder::new().spawn(move || {
-            if let Err(failure) = send_chunks(bytes, &sender) {
+            if let Err(failure) =
+                read_chunks(bytes, |chunk| sender.send(Ok(chunk.to_vec())).is_ok())
+            {
                 // If nobody listens any more, the failure no longer matters.
                 let _ = sender.send(Err(failure));
             }
         })?;
-        Ok(Self { name, bar, chunks, damage: None })
+        Ok(Self { name: name_of(path), bar, chunks, damage: None })
     }
 
     /// Gives `each` every line, until the input ends or Ctrl-C is pressed. It gets `None` whenever
@@ -88,11 +78,8 @@ impl Input {
             };
             match next {
                 Ok(Ok(chunk)) => {
-                    let mut rest = &chunk[..];
-                    while !rest.is_empty() {
-                        let line;
-                        let length = memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1);
-                        ((line, rest), number) = (rest.split_at(length), number + 1);
+                    for line in lines(&chunk) {
+                        number += 1;
                         each(self, Some((number, line)))?;
                     }
                 }
@@ -122,6 +109,25 @@ impl Input {
     }
 }
 
+/// Opens each path in turn. Another thread opens the short files a little ahead of their turn, or
+/// a log in many files would wait for the start of each. A pipe must not be opened early, and a
+/// long file would show its progress bar.
+pub(crate) fn open_each<'a>(
+    paths: &'a [&Path],
+) -> Result<impl Iterator<Item = Result<Input>> + 'a> {
+    let is_short_file = |path: &Path| {
+        path != Path::new(STANDARD_INPUT)
+            && path.metadata().is_ok_and(|file| file.is_file() && file.len() < LONG_FILE_BYTES)
+    };
+    let (sender, opened) = sync_channel(FILES_AHEAD);
+    let owned: Vec<_> = paths.iter().map(PathBuf::from).collect();
+    std::thread::Builder::new().spawn(move || {
+        let mut early = owned.iter().map(|path| is_short_file(path).then(|| Input::open(path)));
+        early.all(|input| sender.send(input).is_ok())
+    })?;
+    Ok(paths.iter().zip(opened).map(|(path, early)| early.unwrap_or_else(|| Input::open(path))))
+}
+
 /// What messages call an input.
 pub(crate) fn name_of(path: &Path) -> String {
     match path == Path::new(STANDARD_INPUT) {
@@ -140,37 +146,66 @@ pub(crate) fn decompressed<'a>(bytes: impl Read + 'a) -> io::Result<Box<dyn Read
     }
 }
 
-/// The reading thread's work. Each chunk ends with a line break, except the input's last.
-fn send_chunks(
-    bytes: impl Read,
-    sender: &SyncSender<Result<Vec<u8>, Failure>>,
-) -> Result<(), Failure> {
+/// The bytes of an input, and the progress bar that reading them moves.
+fn open_bytes(path: &Path) -> Result<(impl Read + Send + use<>, ProgressBar)> {
+    let (bytes, length): (Box<dyn Read + Send>, _) = if path == Path::new(STANDARD_INPUT) {
+        (Box::new(io::stdin()), 0)
+    } else {
+        let file = File::open(path).with_context(|| format!("cannot read {}", name_of(path)))?;
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
+        (Box::new(file), length)
+    };
+    let bar = match length {
+        LONG_FILE_BYTES.. => ProgressBar::new(length)
+            .with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}")?)
+            .with_finish(ProgressFinish::AndClear),
+        _ => ProgressBar::hidden(),
+    };
+    Ok((bar.wrap_read(bytes), bar))
+}
+
+/// Each line keeps its line break.
+fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1);
+        rest.split_off(..length).filter(|line| !line.is_empty())
+    })
+}
+
+/// Gives `take` the text in chunks, for as long as it returns true. Each chunk ends with a line
+/// break, except the input's last.
+fn read_chunks(bytes: impl Read, mut take: impl FnMut(&[u8]) -> bool) -> Result<(), Failure> {
     // The first read comes here, because the decompressor would hide why it failed.
     let mut bytes = io::BufReader::new(bytes);
     io::BufRead::fill_buf(&mut bytes).map_err(Failure::Read)?;
     let bytes = decompressed(bytes).map_err(Failure::Read)?;
     let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    let (mut buffer, mut unsent) = (vec![0; CHUNK_BYTES], Vec::new());
+    // The buffer starts with `unended` bytes of a line whose end has yet to come.
+    let (mut buffer, mut unended) = (vec![0; CHUNK_BYTES], 0);
     let result = loop {
-        let new = match text.read(&mut buffer) {
+        if unended == buffer.len() {
+            buffer.resize(2 * unended, 0);
+        }
+        let room = unended..buffer.len().min(unended + CHUNK_BYTES);
+        let new = match text.read(&mut buffer[room]) {
             Ok(0) => break Ok(()),
-            Ok(length) => &buffer[..length],
+            Ok(length) => &buffer[unended..unended + length],
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             Err(error) => break Err(Failure::Read(error)),
         };
-        if unsent.len() + memchr::memchr(b'\n', new).unwrap_or(new.len()) > LONGEST_LINE_MIB << 20 {
+        if unended + memchr::memchr(b'\n', new).unwrap_or(new.len()) > LONGEST_LINE_MIB << 20 {
             return Err(Failure::LongLine);
         }
-        let (whole, rest) = new.split_at(memchr::memrchr(b'\n', new).map_or(0, |end| end + 1));
-        if !whole.is_empty() {
-            unsent.extend_from_slice(whole);
-            if sender.send(Ok(std::mem::take(&mut unsent))).is_err() {
+        let filled = unended + new.len();
+        let whole = memchr::memrchr(b'\n', new).map_or(0, |end| unended + end + 1);
+        if whole > 0 {
+            if !take(&buffer[..whole]) {
                 return Ok(());
             }
+            buffer.copy_within(whole..filled, 0);
         }
-        unsent.extend_from_slice(rest);
+        unended = filled - whole;
     };
-    // A failure to send means that nobody wants the rest.
-    let _ = sender.send(Ok(unsent));
+    take(&buffer[..unended]);
     result
 }

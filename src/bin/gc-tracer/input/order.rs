@@ -4,7 +4,7 @@
 //! So a first, quick pass surveys each file. If all have dates, those decide. Otherwise, a file
 //! comes before another if it holds an earlier part of some heap's life.
 
-use super::{Input, name_of};
+use super::{interrupt, lines, name_of, open_bytes, read_chunks};
 use crate::formats::{Stretch, Survey};
 use crate::output::warn;
 use anyhow::Result;
@@ -37,8 +37,8 @@ pub(crate) fn plan(given: &[PathBuf]) -> Result<Plan<'_>> {
 
     let mut by_source = BTreeMap::<&str, Vec<(Stretch, usize)>>::new();
     for (index, (_, file)) in files.iter().enumerate() {
-        for (source, &stretch) in &file.stretches {
-            by_source.entry(source).or_default().push((stretch, index));
+        for (source, stretch) in &file.stretches {
+            by_source.entry(source).or_default().push((*stretch, index));
         }
     }
     let (mut successors, mut has_overlap) = (vec![Vec::new(); files.len()], false);
@@ -76,10 +76,11 @@ fn survey_all<'a>(paths: &[&'a Path]) -> Result<Vec<(&'a Path, Survey)>> {
 
 fn survey(path: &Path) -> Result<(&Path, Survey)> {
     let mut survey = Survey::new();
-    Input::open(path)?.read(|_, line| {
-        line.inspect(|(_, bytes)| survey.add(bytes));
-        Ok(())
-    })?;
+    // If the file cannot be read to its end, the second pass will say so.
+    let _ = read_chunks(open_bytes(path)?.0, |chunk| {
+        lines(chunk).for_each(|line| survey.add(line));
+        !interrupt::has_come()
+    });
     Ok((path, survey))
 }
 
