@@ -12,6 +12,7 @@ mod environment;
 mod guest;
 mod labels;
 mod log_file;
+mod long_runs;
 mod metrics;
 mod monitor;
 #[cfg(target_os = "linux")]

@@ -198,6 +198,31 @@ static void main_thread_exits(void) {
   pthread_exit(NULL);
 }
 
+static void slow_down(GC_EventType event) {
+  if (event == GC_EVENT_MARK_START) usleep(60000);
+}
+
+static void *collect_slowly(void *unused) {
+  GC_set_on_collection_event(slow_down);
+  GC_gcollect();
+  return unused;
+}
+
+// As in a server with a thread for each request, the threads that collect soon exit. A child does
+// it, since its first collection is then not on its main thread.
+static void short_lived_threads(void) {
+  print_counts();
+  if (fork()) return wait_for(1);
+  GC_get_prof_stats(&at_fork, sizeof at_fork);
+  GC_enable();
+  for (int round = 0; round < 6; round++) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, collect_slowly, NULL);
+    pthread_join(thread, NULL);
+  }
+  print_counts();
+}
+
 static void exit_now(int signal_number) { _exit(signal_number != SIGALRM); }
 
 static void waits_for_signals(void) {
@@ -247,6 +272,7 @@ int main(int count, char **arguments) {
       PROGRAM(late_thread), PROGRAM(children), PROGRAM(forks_while_collecting),
       PROGRAM(failed_exec), PROGRAM(main_thread_exits), PROGRAM(waits_for_signals),
       PROGRAM(exits_in_a_pause), PROGRAM(collects_until_logged),
+      PROGRAM(short_lived_threads),
   };
   own_path = arguments[0];
   GC_set_handle_fork(1);
