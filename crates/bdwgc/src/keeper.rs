@@ -61,6 +61,7 @@ pub(crate) fn watched_heap(process: &'static Process) -> MutexGuard<'static, Hea
 
 fn ensure_running(process: &'static Process) {
     wait_while(STOPPING);
+    wait_for_late_start();
     if !IS_EXITING.load(Relaxed) && advance(OFF, STARTING) {
         OWNER.store(process::id(), Relaxed);
         if spawn(process) {
@@ -70,6 +71,16 @@ fn ensure_running(process: &'static Process) {
             // The system is short of threads or memory, so the next collection tries again.
             advance(STARTING, OFF);
         }
+    }
+}
+
+/// A keeper cannot start while the program is inside `dlopen`, so the wait for it times out. Without
+/// a later wait, a program on a busy machine could then end before it is traced. The waits come
+/// ever more rarely, in case the keeper is stuck for good.
+fn wait_for_late_start() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    if STATE.load(Relaxed) == STARTING && CALLS.fetch_add(1, Relaxed).is_power_of_two() {
+        sleep_while(STARTING, LONGEST_WAIT / 4);
     }
 }
 
