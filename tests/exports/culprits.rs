@@ -90,3 +90,24 @@ fn a_hung_pauses_timeline_is_saved_while_it_is_open_and_again_when_it_ends() {
     assert_eq!(saved().len(), 1);
     assert_eq!(slices(&saved()[0], "young collection")[5]["cause"], "late_thread");
 }
+
+#[test]
+fn the_cooldown_does_not_hide_a_hang_that_outlasts_the_earlier_ones() {
+    let (folder, (sender, errors)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let monitor = Monitor::builder()
+        .period(ms(1))
+        .save_slow_pauses(folder.path(), ms(50), ms(3_600_000))
+        .on_error(move |error| sender.send(error.to_string()).unwrap())
+        .start()
+        .unwrap();
+    let mut rig = after_usual_pauses(&monitor);
+    for length in [300, 601] {
+        rig.tracer.begin_pause();
+        rig.wait(length);
+        let error = errors.recv_timeout(ms(60_000)).unwrap();
+        assert!(error.contains(&format!("open for {length}.0 ms")), "{error}");
+        rig.tracer.end_pause(Outcome::young());
+    }
+    monitor.stop().unwrap();
+    assert_eq!(errors.iter().count(), 0);
+}

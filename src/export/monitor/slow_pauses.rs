@@ -30,7 +30,8 @@ impl MonitorBuilder {
     ///
     /// The file has the steps that led up to the end of the pause, however many came after it.
     /// A pause that [hangs](Self::on_hung_pause) is saved while it is still open, with a cooldown
-    /// of its own, and that file is replaced if the pause ends.
+    /// of its own, and that file is replaced if the pause ends. No cooldown holds back one that has
+    /// been open twice as long as any earlier pause of its heap.
     pub fn save_slow_pauses(
         mut self,
         folder: impl Into<PathBuf>,
@@ -76,6 +77,9 @@ pub(super) struct PauseWatch {
     /// How many pauses have been checked in each of the flight recorder's two banks.
     seen: [u64; 2],
     hang_watch: HangWatch,
+    /// The longest pause that has ended, and a watch for one that is twice as long.
+    longest: Nanos,
+    record_watch: HangWatch,
     /// How often the flight recorder had switched banks at the last check.
     switches: u64,
 }
@@ -85,6 +89,8 @@ struct UnsavedPause {
     timeline: Timeline,
     /// The pause, if it has not ended.
     open: Option<OpenPause>,
+    /// Whether it has been open twice as long as any before it, and so may never end.
+    is_record: bool,
     /// The count of switches that tells the flight recorder which bank to release.
     switches: u64,
 }
@@ -107,7 +113,14 @@ impl SlowPauses {
     pub(super) fn watch(&self, tracer: &Tracer) -> Option<PauseWatch> {
         let (threshold, timeline) = (self.threshold?, tracer.timeline()?);
         timeline.flight().hold_pauses_over(threshold);
-        Some(PauseWatch { timeline, seen: [0; 2], hang_watch: HangWatch::default(), switches: 0 })
+        Some(PauseWatch {
+            timeline,
+            seen: [0; 2],
+            hang_watch: HangWatch::default(),
+            longest: Nanos::ZERO,
+            record_watch: HangWatch::default(),
+            switches: 0,
+        })
     }
 
     pub(super) fn check(&mut self, watch: &mut PauseWatch) {
@@ -116,10 +129,12 @@ impl SlowPauses {
         let switches = flight.switches();
         let has_switched = mem::replace(&mut watch.switches, switches) != switches;
         let longest = flight.pauses.unseen(&mut watch.seen).map(|pause| pause.length).max();
+        watch.longest = watch.longest.max(longest.unwrap_or_default());
         if longest > self.threshold {
             self.unsaved.push(UnsavedPause {
                 timeline: watch.timeline.clone(),
                 open: None,
+                is_record: false,
                 switches,
             });
         } else if has_switched {
@@ -128,11 +143,19 @@ impl SlowPauses {
     }
 
     pub(super) fn check_open_pause(&mut self, watch: &mut PauseWatch, recorders: &Recorders) {
-        let open =
-            self.threshold.and_then(|threshold| watch.hang_watch.look(recorders, threshold.into()));
+        let Some(threshold) = self.threshold else { return };
+        let hung = watch.hang_watch.look(recorders, threshold.into());
+        let record = threshold.max(watch.longest + watch.longest);
+        let record = watch.record_watch.look(recorders, record.into());
+        let (is_record, open) = (record.is_some(), record.or(hung));
         if open.is_some() {
             // Nothing is held for a pause until it ends, so there is nothing to release.
-            self.unsaved.push(UnsavedPause { timeline: watch.timeline.clone(), open, switches: 0 });
+            self.unsaved.push(UnsavedPause {
+                timeline: watch.timeline.clone(),
+                open,
+                is_record,
+                switches: 0,
+            });
         }
     }
 
@@ -149,8 +172,8 @@ struct Saver {
     last_saved: Option<Instant>,
     /// The same, for a pause that was still open.
     last_hang: Option<Instant>,
-    /// The last file, if it was saved while its heap's pause was open.
-    hung: Option<(TracerId, PathBuf)>,
+    /// The heap, number and file of the last pause that was saved while it was open.
+    hung: Option<(TracerId, u64, PathBuf)>,
     /// Where to report a hung pause, unless the host has a callback for that.
     hangs_to: Option<Arc<Errors>>,
 }
@@ -159,15 +182,15 @@ impl Saver {
     /// The file that a pause goes to, or `None` during the cooldown.
     fn path_for(&mut self, pause: &UnsavedPause) -> Option<PathBuf> {
         let id = pause.timeline.tracer_id();
-        if let Some((_, path)) = self.hung.take_if(|(heap, _)| *heap == id && pause.open.is_none())
-        {
-            return Some(path);
-        }
-        // A hang may be the last thing that the process does, so earlier slow pauses do not hide it.
-        let is_first_hang = pause.open.is_some()
-            && self.last_hang.is_none_or(|hang| hang.elapsed() >= self.cooldown);
-        let is_due =
-            is_first_hang || self.last_saved.is_none_or(|saved| saved.elapsed() >= self.cooldown);
+        let has_cooled =
+            |since: Option<Instant>| since.is_none_or(|at| at.elapsed() >= self.cooldown);
+        let is_due = match (&pause.open, &self.hung) {
+            (None, Some((heap, ..))) if *heap == id => return self.hung.take().map(|hung| hung.2),
+            (None, _) => has_cooled(self.last_saved),
+            (Some(open), Some((heap, number, _))) if (*heap, *number) == (id, open.number) => false,
+            // A hang may be the process's last act, so earlier slow pauses do not hide it.
+            (Some(_), _) => pause.is_record || has_cooled(self.last_hang),
+        };
         is_due.then(|| TIMELINES.new_path(&self.folder, id))
     }
 }
@@ -185,9 +208,9 @@ impl Job for Saver {
             files::replace(&path, |file| pause.timeline.write_with_held_events(file))?;
             TIMELINES.prune(&self.folder, &path);
             self.last_saved = Some(Instant::now());
-            if pause.open.is_some() {
+            if let Some(open) = &pause.open {
                 (self.last_hang, self.hung) =
-                    (self.last_saved, Some((pause.timeline.tracer_id(), path)));
+                    (self.last_saved, Some((open.tracer_id, open.number, path)));
             }
         }
         Ok(())
