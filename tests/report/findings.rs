@@ -89,6 +89,18 @@ fn noise_alone_is_no_leak() {
 }
 
 #[test]
+fn a_growing_heap_whose_marking_ends_in_time_has_not_died_however_slow_its_pauses() {
+    let line = |n: u32| {
+        let live = 30.0 + 2.0 * f64::from(n);
+        node_line(100 * n, "Mark-Compact", live + 14.0, live, 70.0)
+    };
+    let log: String = (1..=10).map(line).collect();
+    assert_eq!(ids(&heaps(&log)[0]), ["out_of_memory", "leak"]);
+    let log = log.replace("allocation failure", "finalize incremental marking via stack guard");
+    assert_eq!(ids(&heaps(&log)[0]), ["leak"]);
+}
+
+#[test]
 fn a_death_stands_beside_its_leak_with_or_without_the_message() {
     let growth = log_of(6, |n| 20.0 + 15.0 * n);
     let end: String =

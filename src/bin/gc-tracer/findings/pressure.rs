@@ -117,9 +117,12 @@ fn has_given_up(all: &[FullCollection]) -> bool {
     let frees_nothing = ends_with(all, 1, |previous, this| {
         is_cramped(previous, this) && previous.freed.max(this.freed) < LITTLE / 2.0
     });
-    let keeps_growing = ends_with(all, 4, |previous, this| {
-        is_cramped(previous, this) && this.after.bytes > 1.01 * previous.after.bytes
-    });
+    // A busy machine makes any growing heap look cramped, but only a full one fails an allocation.
+    let was_in_time = all.last().is_some_and(|last| last.trigger == Trigger::InTime);
+    let keeps_growing = !was_in_time
+        && ends_with(all, 4, |previous, this| {
+            is_cramped(previous, this) && this.after.bytes > 1.01 * previous.after.bytes
+        });
     let size_before = |back: usize| all.iter().rev().nth(back).map_or(0.0, |full| full.after.bytes);
     let has_lasted =
         ends_with(all, LASTING, is_cramped) || size_before(0) <= 1.002 * size_before(LASTING);

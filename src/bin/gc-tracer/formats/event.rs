@@ -32,6 +32,8 @@ pub(crate) enum Trigger {
     Ordinary,
     /// The program asked for it, so it is no sign of a full heap.
     Requested,
+    /// Marking had finished before the heap was full, so no allocation was waiting for it.
+    InTime,
     /// The heap was so near its limit that a young collection might have found no room.
     NearLimit,
     /// An allocation had failed even after a collection.

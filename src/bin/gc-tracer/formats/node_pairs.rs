@@ -209,7 +209,13 @@ impl NodePairs {
             let was_needless = record.reason == "unknown"
                 && !reduces_memory
                 && growth.as_ref().is_some_and(|growth| growth.bytes < 64 << 10);
-            let trigger = if was_needless { Trigger::Requested } else { trigger_of(record) };
+            let was_in_time =
+                record.reason == "unknown" && !reduces_memory && record.marking.steps > 0;
+            let trigger = match (was_needless, was_in_time) {
+                (true, _) => Trigger::Requested,
+                (_, true) => Trigger::InTime,
+                _ => trigger_of(record),
+            };
             // Around a full collection, V8's figures may be those of another event.
             let has_interval = growth.is_some_and(|growth| {
                 !record.mutator_time.is_zero() && record.allocated.total() == growth.bytes

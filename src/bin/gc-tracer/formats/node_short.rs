@@ -60,6 +60,7 @@ pub(super) fn trigger_of(record: &Collection) -> Trigger {
         | "heap profiler"
         | "Isolate::RequestGarbageCollection" => Trigger::Requested,
         _ if record.collector_reason == Some(NEAR_LIMIT) => Trigger::NearLimit,
+        reason if reason.starts_with("finalize incremental marking") => Trigger::InTime,
         _ => Trigger::Ordinary,
     }
 }
