@@ -43,8 +43,11 @@ impl<Extra: Default> StepRings<Extra> {
     #[inline]
     pub(crate) fn has_new_steps(&self) -> bool {
         let add = |sum: u64, sequence: &Sequence| sum.wrapping_add(sequence.peek());
-        // The last line's spare sequences stay 0, and adding them is quicker than leaving them out.
-        let sum = self.sequences.iter().fold(0, |sum, line| line.0.iter().fold(sum, add));
+        // Spare sequences stay 0, and adding a fixed number is quicker than leaving those out.
+        let sum = match (&*self.sequences, self.rings.len()) {
+            ([line], 1) => line.0[0].peek(),
+            (lines, _) => lines.iter().fold(0, |sum, line| line.0.iter().fold(sum, add)),
+        };
         sum != self.steps_drained.position()
     }
 
