@@ -63,8 +63,7 @@ fn a_pause_that_hangs_is_reported_once_with_the_threads_that_it_awaits() {
     assert_eq!(reports.iter().count(), 0);
 }
 
-#[test]
-fn a_hung_pauses_timeline_is_saved_while_it_is_open_and_again_when_it_ends() {
+fn saving_once_an_hour() -> (tempfile::TempDir, Monitor, mpsc::Receiver<String>) {
     let (folder, (sender, errors)) = (tempfile::tempdir().unwrap(), mpsc::channel());
     let monitor = Monitor::builder()
         .period(ms(1))
@@ -72,6 +71,12 @@ fn a_hung_pauses_timeline_is_saved_while_it_is_open_and_again_when_it_ends() {
         .on_error(move |error| sender.send(error.to_string()).unwrap())
         .start()
         .unwrap();
+    (folder, monitor, errors)
+}
+
+#[test]
+fn a_hung_pauses_timeline_is_saved_while_it_is_open_and_again_when_it_ends() {
+    let (folder, monitor, errors) = saving_once_an_hour();
     let mut rig = after_usual_pauses(&monitor);
     let saved = || {
         let paths = folder.path().read_dir().unwrap().map(|file| file.unwrap().path());
@@ -93,13 +98,7 @@ fn a_hung_pauses_timeline_is_saved_while_it_is_open_and_again_when_it_ends() {
 
 #[test]
 fn the_cooldown_does_not_hide_a_hang_that_outlasts_the_earlier_ones() {
-    let (folder, (sender, errors)) = (tempfile::tempdir().unwrap(), mpsc::channel());
-    let monitor = Monitor::builder()
-        .period(ms(1))
-        .save_slow_pauses(folder.path(), ms(50), ms(3_600_000))
-        .on_error(move |error| sender.send(error.to_string()).unwrap())
-        .start()
-        .unwrap();
+    let (_folder, monitor, errors) = saving_once_an_hour();
     let mut rig = after_usual_pauses(&monitor);
     for length in [300, 601] {
         rig.tracer.begin_pause();
