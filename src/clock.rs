@@ -44,8 +44,8 @@ impl ManualClock {
 
     /// Moves the time forward.
     pub fn advance(&self, by: Duration) {
-        let later = |now: u64| Some(now.saturating_add(Nanos::from(by).0));
-        let _ = self.nanos.fetch_update(Relaxed, Relaxed, later);
+        let later = |now: u64| now.saturating_add(Nanos::from(by).0);
+        self.nanos.update(Relaxed, Relaxed, later);
     }
 
     /// Moves the time to `now`, which may be in the past.

@@ -46,7 +46,7 @@ impl<T> Pile<T> {
             Some(node)
         };
         // Pairs with `take_each`: nobody sees the node before its value.
-        let _ = self.newest.fetch_update(Release, Relaxed, link);
+        let _ = self.newest.try_update(Release, Relaxed, link);
     }
 
     /// Hands over every value that was pushed before, the newest first.

@@ -53,7 +53,8 @@ pub(crate) fn watched_heap(process: &'static Process) -> MutexGuard<'static, Hea
     ensure_running(process);
     // Another thread may have stopped the monitor since. Once we hold the heap's lock and have
     // seen it running, a stop has to wait for us.
-    Some(process.heap()).filter(|_| STATE.load(Relaxed) == RUNNING).unwrap_or_else(|| {
+    let heap = process.heap();
+    (STATE.load(Relaxed) == RUNNING).then_some(heap).unwrap_or_else(|| {
         ensure_running(process);
         process.heap()
     })

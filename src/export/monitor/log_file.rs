@@ -27,7 +27,8 @@ impl LogFile {
     /// waits until it has a reader, as a shell does.
     pub(super) fn create(path: &Path) -> io::Result<Self> {
         let checked = path::absolute(path).and_then(|path| {
-            let open_pipe = Some(for_appending().open(&path)?).filter(|_| is_named_pipe(&path));
+            let file = for_appending().open(&path)?;
+            let open_pipe = is_named_pipe(&path).then_some(file);
             Ok(Self { path, failure: None, open_pipe })
         });
         checked.map_err(|error| cannot_write(path, &error))

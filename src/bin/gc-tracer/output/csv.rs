@@ -145,7 +145,7 @@ impl<W: Write> Rows<W> {
 
     #[inline]
     fn push_count(&mut self, count: u64) {
-        self.line.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+        self.line.extend_from_slice(count.format_into(&mut core::fmt::NumBuffer::new()).as_bytes());
     }
 
     #[inline]
