@@ -8,6 +8,8 @@ mod clock;
 mod collect;
 mod estimate;
 mod export;
+#[doc(hidden)]
+pub mod host;
 mod lockfree;
 pub mod log;
 pub mod pacing;

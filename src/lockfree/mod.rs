@@ -6,7 +6,6 @@
 
 #[cfg(any(feature = "profile", gc_tracer_models))]
 mod address_map;
-mod bulletin;
 mod counter;
 mod journal;
 #[cfg(any(feature = "profile", gc_tracer_models))]
@@ -17,6 +16,7 @@ mod once_box;
 #[cfg(any(feature = "profile", gc_tracer_models))]
 mod pile;
 mod registry;
+mod seqlock;
 mod sequence;
 mod signal;
 mod step_ring;
@@ -25,7 +25,6 @@ mod thread_rings;
 #[cfg(any(feature = "profile", gc_tracer_models))]
 mod turn;
 
-pub(crate) use bulletin::Bulletin;
 pub(crate) use counter::{Counter, Cursor};
 pub use journal::Journal;
 #[cfg(any(feature = "monitor", gc_tracer_models))]
@@ -33,6 +32,7 @@ pub use mailbox::Mailbox;
 #[cfg(feature = "profile")]
 pub(crate) use once_box::OnceBox;
 pub(crate) use registry::{Claim, Registry, set_bits};
+pub(crate) use seqlock::SeqLock;
 pub(crate) use signal::Signal;
 pub(crate) use step_ring::StepTotals;
 pub(crate) use thread_rings::{Shortcut, StepRings};

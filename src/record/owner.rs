@@ -5,7 +5,7 @@
 //! lies wholly after those totals.
 
 use super::buffer::Buffer;
-use crate::lockfree::{Bulletin, Counter, StepTotals};
+use crate::lockfree::{Counter, SeqLock, StepTotals};
 use crate::values::{Allocated, Space, Thread, ThreadWords};
 use bytemuck::{Pod, Zeroable};
 
@@ -43,7 +43,7 @@ pub(super) struct Owner {
     /// and its value then is that owner's *tenure*.
     tenure: Counter,
     /// That of the latest owner, which stays after the owner has gone.
-    identity: Bulletin<WORDS>,
+    identity: SeqLock<WORDS>,
     inherited_bytes: [Counter; Space::COUNT],
 }
 
@@ -60,7 +60,7 @@ impl Owner {
     pub(super) fn new() -> Self {
         Self {
             tenure: Counter::default(),
-            identity: Bulletin::new(),
+            identity: SeqLock::new(),
             inherited_bytes: Default::default(),
         }
     }
@@ -74,7 +74,7 @@ impl Owner {
     /// Says that only what `buffer` gets from now on is the work of `thread`.
     pub(super) fn take_over(&self, buffer: &Buffer, thread: Thread, is_named_by_host: bool) {
         let identity = Identity::new(thread, self.tenure(), is_named_by_host);
-        self.identity.post(bytemuck::cast(identity), || {
+        self.identity.write(bytemuck::cast(identity), || {
             self.inherited_bytes
                 .iter()
                 .zip(buffer.running_allocation().0)
@@ -90,7 +90,7 @@ impl Owner {
 
     pub(super) fn rename(&self, thread: Thread, is_named_by_host: bool) {
         self.identity
-            .post(bytemuck::cast(Identity::new(thread, self.tenure(), is_named_by_host)), || ());
+            .write(bytemuck::cast(Identity::new(thread, self.tenure(), is_named_by_host)), || ());
     }
 
     pub(super) fn leave(&self) {

@@ -35,7 +35,7 @@ pub(super) fn spawn(
     let (running, stop) = mpsc::channel();
     // A thread inherits its creator's mask. Were it to block signals itself, one could come first.
     #[cfg(unix)]
-    let _blocked = BlockedSignals::new();
+    let _blocked = crate::host::BlockedSignals::new();
     let (starting, started) = mpsc::channel::<()>();
     let thread = thread::Builder::new().name(name.into()).spawn(move || {
         drop(starting);
@@ -68,36 +68,6 @@ impl Worker {
     }
 }
 
-/// Blocks signals on the calling thread while it lives. It holds the mask to restore.
-#[cfg(unix)]
-struct BlockedSignals(libc::sigset_t);
-
-#[cfg(unix)]
-impl BlockedSignals {
-    fn new() -> Self {
-        use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-        // SAFETY: a signal set is plain data, and each call gets pointers to our own.
-        unsafe {
-            let (mut blocked, mut previous) = (mem::zeroed(), mem::zeroed());
-            libc::sigfillset(&mut blocked);
-            // A thread's own faults must still reach the host's crash handler.
-            for fault in [SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP] {
-                libc::sigdelset(&mut blocked, fault);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut previous);
-            Self(previous)
-        }
-    }
-}
-
-#[cfg(unix)]
-impl Drop for BlockedSignals {
-    fn drop(&mut self) {
-        // SAFETY: the set is the one that the system filled in.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
-    }
-}
-
 /// A mutex on which a forked child never hangs.
 ///
 /// If a thread holds a mutex at a fork, the child's copy stays locked for good, and the value may
@@ -122,7 +92,7 @@ impl<T> ForkSafeMutex<T> {
             let count = users & u64::from(u32::MAX);
             (count == 0 || users >> 32 == process).then_some(process << 32 | (count + 1))
         };
-        self.users.fetch_update(Relaxed, Relaxed, enter).ok()?;
+        self.users.try_update(Relaxed, Relaxed, enter).ok()?;
         let result = work(&mut self.value.lock().unwrap_or_else(PoisonError::into_inner));
         self.users.fetch_sub(1, Relaxed);
         Some(result)

@@ -2,9 +2,8 @@
 
 use super::modules::Module;
 use super::symbols::SymbolFile;
-use super::write::{FramesByCall, GAP_CALL, NativeWriter, name_calls};
+use super::write::{FramesByCall, MARKS, NativeWriter, name_calls};
 use crate::profile::Frame;
-use crate::profile::deep_stacks::TRUNCATED;
 use crate::profile::pprof::messages::{Function, Location, Profile};
 use crate::profile::pprof::{FOLDED, Header, Map};
 use flate2::read::GzDecoder;
@@ -138,7 +137,11 @@ impl Saved {
         for location in &profile.locations {
             let own = frames_of(location)?;
             let call = match (location.address, &own[..]) {
-                (0, [label]) if *label.function == *TRUNCATED => GAP_CALL,
+                (0, [label])
+                    if let Some(mark) = MARKS.iter().find(|mark| *mark.1 == *label.function) =>
+                {
+                    mark.0
+                }
                 (0, [label]) if *label.function == *FOLDED => FOLDED_CALL,
                 // Only a guest's frames have no address.
                 (0, _) => return None,

@@ -25,8 +25,8 @@ pub(in crate::profile) enum Names {
 /// From the address of a call to its frames, from the innermost inlined one out.
 pub(super) type FramesByCall = Map<u64, Vec<Frame>>;
 
-/// What [`calls`] makes of a [`GAP`].
-pub(super) const GAP_CALL: u64 = GAP.wrapping_sub(1) as u64;
+/// The calls that stand for no code, as [`calls`] gives them, with the name that each has in a profile.
+pub(super) const MARKS: [(u64, &str); 1] = [(GAP.wrapping_sub(1) as u64, TRUNCATED)];
 
 /// The byte before a return address is in the call, and so on the call's line.
 fn calls(stack: &[u8]) -> impl Iterator<Item = u64> {
@@ -164,8 +164,8 @@ impl<'a, W: Write> NativeWriter<'a, W> {
 
     #[cold]
     fn add_location(&mut self, call: u64, hidden_frames: usize) -> u64 {
-        if call == GAP_CALL {
-            return self.profile.location(0, 0, &[Frame::new(TRUNCATED, "", 0)]);
+        if let Some((_, name)) = MARKS.iter().find(|(mark, _)| *mark == call) {
+            return self.profile.location(0, 0, &[Frame::new(name, "", 0)]);
         }
         let frames = self.frames.get(&call).map_or(&[][..], |frames| &frames[hidden_frames..]);
         let module = self.modules.iter().position(|module| module.code.contains(&call));

@@ -59,7 +59,7 @@ impl Header {
         let remarks = [
             (snapshot.folded.bytes as u64, "allocated bytes, all freed, are in [too many stacks]"),
             (samples.truncated.load(Relaxed), "samples have a [truncated] stack"),
-            (samples.lost.load(Relaxed), "samples are missing: the allocator could not align them"),
+            (samples.lost.load(Relaxed), "samples are missing: there was no room for them"),
         ];
         let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
         Self {

@@ -1,24 +1,24 @@
-//! One value that its writer seldom changes, for any number of readers.
+//! A seqlock. A read fails, and does not wait, while the value is being changed.
 
 use super::sync::{Release, fence};
 use super::{Counter, sequence::Sequence};
 
 /// `WORDS` words, held in place. A [`Journal`](super::Journal) keeps a spare copy, so that its
 /// readers always find a value. This takes half the room, and has none while it is being changed.
-pub(crate) struct Bulletin<const WORDS: usize> {
+pub(crate) struct SeqLock<const WORDS: usize> {
     /// It is odd while the value is being changed, and 0 before there is one.
     sequence: Sequence,
-    /// Accesses are Relaxed, because `sequence` and the fence in `post` order them.
+    /// Accesses are Relaxed, because `sequence` and the fence in `write` order them.
     words: [Counter; WORDS],
 }
 
-impl<const WORDS: usize> Bulletin<WORDS> {
+impl<const WORDS: usize> SeqLock<WORDS> {
     pub(crate) fn new() -> Self {
         Self { sequence: Sequence::default(), words: std::array::from_fn(|_| Counter::default()) }
     }
 
     /// Changes the value, together with whatever `also` stores. Only the writer may call this.
-    pub(crate) fn post(&self, value: [u64; WORDS], also: impl FnOnce()) {
+    pub(crate) fn write(&self, value: [u64; WORDS], also: impl FnOnce()) {
         let number = self.sequence.written();
         self.sequence.publish(number + 1, || ());
         // Pairs with the fence in `Sequence::oldest_intact`: a reader that has seen any later

@@ -1,0 +1,98 @@
+//! The one rule by which our state survives a `fork`.
+//!
+//! A child has a copy of its parent's memory, and none of its other threads. So whatever a thread
+//! can hold, such as a lock, a worker or a file, is stamped with the [`Generation`] that made or
+//! took it. A process that meets another generation's stamp knows that the holder will never come
+//! back, and does not wait for it.
+//!
+//! A process id would not do for a stamp: reading it is a system call, and a child in a new
+//! namespace can have its parent's.
+
+use crate::lockfree::sync::Relaxed;
+use crate::lockfree::sync::unmodelled::{AtomicPtr, AtomicU64};
+use std::num::NonZeroU32;
+use std::ptr;
+
+/// A number that differs between a process and each of its ancestors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation(NonZeroU32);
+
+/// Null until the first use. It then points to this process's generation, which a fork sets to 0.
+/// It needs no loom model: the word is 0 from the start, so the pointer publishes nothing, and
+/// the word publishes only itself.
+static CURRENT: AtomicPtr<AtomicU64> = AtomicPtr::new(ptr::null_mut());
+/// The highest generation in this process or its ancestors. It needs no loom model, since only
+/// the distinctness of its values matters.
+static HIGHEST: AtomicU64 = AtomicU64::new(0);
+
+impl Generation {
+    /// This process's. It takes no lock and, after its first call, makes no system call.
+    #[inline]
+    pub fn current() -> Self {
+        // SAFETY: the pointer is null, or to a word that is never freed.
+        let word = unsafe { CURRENT.load(Relaxed).as_ref() };
+        word.and_then(|word| Self::from_bits(word.load(Relaxed) as u32)).unwrap_or_else(Self::begin)
+    }
+
+    /// Whether this process made the stamp, and did not inherit it.
+    #[inline]
+    pub fn is_current(self) -> bool {
+        self == Self::current()
+    }
+
+    /// The stamp as a number, which is never 0.
+    #[inline]
+    pub fn to_bits(self) -> u32 {
+        self.0.get()
+    }
+
+    /// The reverse of [`to_bits`](Self::to_bits).
+    #[inline]
+    pub fn from_bits(bits: u32) -> Option<Self> {
+        NonZeroU32::new(bits).map(Self)
+    }
+
+    #[cold]
+    fn begin() -> Self {
+        if CURRENT.load(Relaxed).is_null() {
+            // The loser of a race leaves a page behind, which happens at most once for each thread.
+            let word = super::keeping_errno(word_that_a_fork_clears).cast_mut();
+            let _ = CURRENT.compare_exchange(ptr::null_mut(), word, Relaxed, Relaxed);
+        }
+        // SAFETY: it is no longer null, and the word is never freed.
+        let word = unsafe { &*CURRENT.load(Relaxed) };
+        let _ = word.compare_exchange(0, HIGHEST.fetch_add(1, Relaxed) + 1, Relaxed, Relaxed);
+        Self::current()
+    }
+}
+
+fn word_that_a_fork_clears() -> *const AtomicU64 {
+    /// It needs no loom model, for the reason that [`CURRENT`] needs none.
+    static WORD: AtomicU64 = AtomicU64::new(0);
+
+    // The handler serves every Unix, and also emulators, which ignore the advice below.
+    #[cfg(unix)]
+    {
+        extern "C" fn in_child() {
+            // SAFETY: the pointer is null, or to a word that is never freed.
+            if let Some(word) = unsafe { CURRENT.load(Relaxed).as_ref() } {
+                word.store(0, Relaxed);
+            }
+        }
+        // SAFETY: the handler is a plain function, which does not unwind.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
+    // `_Fork` and a raw `clone` run no handlers, but Linux can wipe a page in the child.
+    #[cfg(target_os = "linux")]
+    // SAFETY: it asks for a new mapping, and advises on that alone. Zeroes are a valid atomic.
+    unsafe {
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let page = libc::mmap(ptr::null_mut(), size_of::<AtomicU64>(), access, flags, -1, 0);
+        if page != libc::MAP_FAILED {
+            libc::madvise(page, size_of::<AtomicU64>(), libc::MADV_WIPEONFORK);
+            return page.cast();
+        }
+    }
+    &WORD
+}

@@ -1,0 +1,22 @@
+//! What a guest in someone else's process must leave as it found it, and how it survives a `fork`.
+//!
+//! The library, the C library and the preloaded libraries share this. It is not part of the
+//! public API, and can change in any release.
+
+mod float_environment;
+pub mod fork;
+#[cfg(unix)]
+mod signals;
+
+pub use float_environment::with_default_floats;
+#[cfg(unix)]
+pub use signals::BlockedSignals;
+
+/// Runs `work`, and then gives the thread its `errno` back.
+#[inline(always)]
+pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    let saved = errno::errno();
+    let result = work();
+    errno::set_errno(saved);
+    result
+}
