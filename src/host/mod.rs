@@ -12,6 +12,11 @@ pub use float_environment::with_default_floats;
 #[cfg(unix)]
 pub use signals::BlockedSignals;
 
+/// The shim's plain atomics, for our other crates. loom does not model these.
+pub mod atomic {
+    pub use crate::lockfree::sync::unmodelled::{AtomicPtr, AtomicU64, Relaxed};
+}
+
 /// Runs `work`, and then gives the thread its `errno` back.
 #[inline(always)]
 pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
