@@ -1,40 +1,29 @@
 //! Compiles C programs against the header and the shared library, and runs them.
 #![cfg(target_os = "linux")]
 
-use std::fmt::Write;
-use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
-use tempfile::TempDir;
+mod common;
 
-/// Returns the folder in which the program ran, and what it printed.
-fn run(source: &str) -> (TempDir, String) {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("program.c"), source).unwrap();
-    let succeed = |command: &mut Command| {
-        let output = command.current_dir(&folder).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    };
-    // Cargo builds the library into the folder of this test.
-    let library = env::current_exe().unwrap().with_file_name("libgc_tracer_c.so");
-    succeed(
-        Command::new(env::var_os("CC").unwrap_or("cc".into()))
-            .args(["-std=c99", "-Wall", "-Wextra", "-pedantic", "-pthread", "program.c", "-I"])
-            .args([Path::new(env!("CARGO_MANIFEST_DIR")).join("include"), library])
-            .args(["-lm", "-o", "program"]),
-    );
-    let printed = succeed(&mut Command::new(folder.path().join("program")));
-    (folder, printed)
-}
+use common::{LIBRARY, Program, output_of};
+use std::fmt::Write;
+use std::fs;
 
 #[test]
 fn each_part_gives_the_right_values() {
-    let (folder, _) = run(include_str!("interface.c"));
+    check_interface("include");
+}
+
+#[test]
+fn a_program_built_with_the_header_of_0_2_0_still_works() {
+    check_interface("tests/0.2.0");
+}
+
+fn check_interface(headers: &str) {
+    let program = Program::with(include_str!("interface.c"), headers, [&*LIBRARY]);
+    output_of(&mut program.command());
     for saved in ["slow", "profiles"] {
-        assert_ne!(fs::read_dir(folder.path().join(saved)).unwrap().count(), 0, "{saved}");
+        assert_ne!(fs::read_dir(program.path(saved)).unwrap().count(), 0, "{saved}");
     }
-    let profile = fs::File::open(folder.path().join("heap.pb.gz")).unwrap();
+    let profile = fs::File::open(program.path("heap.pb.gz")).unwrap();
     let mut bytes = Vec::new();
     std::io::copy(&mut flate2::read::GzDecoder::new(profile), &mut bytes).unwrap();
     let text = String::from_utf8_lossy(&bytes);
@@ -60,7 +49,7 @@ fn every_function_survives_null_pointers() {
             writeln!(source, "{{ gct_result result = {call}; {print} }}").unwrap();
         }
     }
-    let (_, printed) = run(&(source + "}\n"));
+    let printed = output_of(&mut Program::new(&(source + "}\n")).command());
     assert!(printed.lines().count() > 60, "{printed}");
     assert!(printed.lines().all(|line| line.starts_with("-1 ") && line.contains(" is null: ")));
 }
