@@ -6,10 +6,9 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { analyzeTrace } from "@paulirish/trace_engine/analyze-trace.mjs";
 
-process.chdir(fileURLToPath(new URL(".", import.meta.url)));
+process.chdir(import.meta.dirname);
 const log = readFileSync("run.log", "utf8");
 const allocated = Number(log.match(/allocated +(\d+) bytes/)[1]);
 const pauses = Number(log.match(/in (\d+) pauses/)[1]);
@@ -49,6 +48,7 @@ async function shownSlices(file) {
   const flatten = ({ entry, depth, children }) => [{ name: entry.name, depth }, ...children.flatMap(flatten)];
   const tracks = threads.map(({ name, tree }) => [name, [...(tree?.roots ?? [])].flatMap(flatten)]);
   const written = JSON.parse(readFileSync(file)).traceEvents.filter(({ ph }) => ph === "X");
+  assert.ok(written.length > 0);
   assert.equal(tracks.flatMap(([, slices]) => slices).length, written.length);
   return new Map(tracks);
 }
@@ -112,16 +112,9 @@ test("DevTools shows a track for the pauses and for each worker", async () => {
 });
 
 test("DevTools shows laps and a batch of steps side by side", async () => {
-  const atTop = (tracks, track) => tracks.get(track).filter(({ depth }) => depth === 0).length;
-  // A thread that loses its CPU amid its report has made two batches, which rightly overlap. That is
-  // rare, so the example gets three runs to make one batch.
-  for (let runsLeft = 2; ; runsLeft--) {
-    execFileSync(process.env.STEPS, ["batch.txt", "batch.json"]);
-    const tracks = await shownSlices("batch.json");
-    assert.equal(atTop(tracks, "sweeper"), 1000);
-    if (atTop(tracks, "marker") === 100) break;
-    assert.ok(runsLeft > 0, `only ${atTop(tracks, "marker")} of the marker's 100 steps are side by side`);
-  }
+  const tracks = await shownSlices("steps.json");
+  const atTop = (track) => tracks.get(track).filter(({ depth }) => depth === 0).length;
+  assert.deepEqual(["sweeper", "marker"].map(atTop), [1000, 100]);
 });
 
 test("the report agrees with the run, and Chromium draws its page", () => {
