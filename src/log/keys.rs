@@ -45,6 +45,7 @@ keys! {
     StayedYoungPercent = "semi_space_copy_rate",
     // Ours.
     Format = "gc.format",
+    Run = "gc.run",
     HeapName = "gc.name",
     Sequence = "gc.sequence",
     Reason = "gc.reason",
@@ -62,6 +63,7 @@ keys! {
     Preemptions = "gc.preemptions",
     LongestMutatorStep = "gc.longest_mutator_step",
     HeapLimit = "gc.heap_limit",
+    PreviousLive = "gc.previous_live",
     LateThread = "gc.late_thread",
     Late = "gc.late",
     LateAlone = "gc.late_alone",

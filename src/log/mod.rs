@@ -8,6 +8,7 @@ mod event;
 mod keys;
 mod name_value;
 mod read;
+mod run;
 mod short;
 
 pub(crate) use keys::{can_carry, is_reserved};

@@ -1,7 +1,7 @@
 //! The name=value line, for programs. It holds the whole record.
 
 use super::keys::{self, Family, Key};
-use super::{Millis, write_prefix};
+use super::{Millis, run, write_prefix};
 use crate::values::{
     Collection, DEFAULT_HISTORY, Kind, Nanos, Rate, Space, Steps, Who, survival_percent,
 };
@@ -87,6 +87,8 @@ impl Pairs<'_, '_> {
 
     fn our_keys(&mut self, record: &Collection) -> fmt::Result {
         let unix_time = record.wall_clock.duration_since(SystemTime::UNIX_EPOCH);
+        let run = record.logged_run.unwrap_or_else(|| Some(run::id(record.tracer_id)));
+        self.optional(Key::Run, run)?;
         self.optional(Key::HeapName, record.heap_name.as_deref().map(Word))?;
         self.pair(Key::Sequence, record.sequence)?;
         self.pair(Key::Reason, Word(record.reason))?;
@@ -123,6 +125,7 @@ impl Pairs<'_, '_> {
             self.time(Key::MarkingWallTime, record.marking_wall_time)?;
         }
         self.optional(Key::HeapLimit, record.heap_limit_bytes)?;
+        self.optional(Key::PreviousLive, record.previous_live_bytes)?;
         self.optional(Key::CpuTime, record.cpu_time.map(Millis::<3>))?;
         self.optional(Key::MajorFaults, record.major_faults)?;
         self.optional(Key::Preemptions, record.preemptions)?;

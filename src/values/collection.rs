@@ -170,6 +170,8 @@ pub struct Collection {
     pub before: HeapSize,
     /// The heap once it was finished.
     pub after: HeapSize,
+    /// The bytes that survived the collection before it, if the host learnt them only since.
+    pub previous_live_bytes: Option<u64>,
     /// The size beyond which the heap cannot grow, if the host gave it.
     pub heap_limit_bytes: Option<u64>,
     /// The bytes in the young generation before it.
@@ -197,6 +199,9 @@ pub struct Collection {
     /// Whether it was read from a short line, which does not say how much of its marking was
     /// outside the pauses. A full collection then has no speed.
     pub(crate) lacks_marking_outside_pauses: bool,
+    /// The run id of the line that it was read from, which may have had none. It is `None` for a
+    /// record that this process made.
+    pub(crate) logged_run: Option<Option<u64>>,
     pub(crate) rates: LoggedRates,
     pub(crate) roles: Roles,
     pub(crate) explanation: Explanation,
@@ -230,6 +235,7 @@ impl Collection {
             major_faults: None,
             preemptions: None,
             longest_mutator_step: None,
+            previous_live_bytes: None,
             heap_limit_bytes: None,
             mutator_time: Duration::ZERO,
             mutator_step_time: Duration::ZERO,
@@ -247,6 +253,7 @@ impl Collection {
             phases: PhaseSteps::empty(),
             paused_in_interval: Duration::ZERO,
             lacks_marking_outside_pauses: false,
+            logged_run: None,
             rates: LoggedRates {
                 history: DEFAULT_HISTORY,
                 young_speed: None,

@@ -104,3 +104,47 @@ fn both_lines_carry_the_heaps_name_as_text() {
     assert_eq!(pairs(&record)["gc.name"], "tenant_-5B7-5D");
     assert!(record.to_string().ends_with(r" [unknown] in [tenant \u{5b}7\u{5d}]."), "{record}");
 }
+
+#[test]
+fn what_survived_the_collection_before_is_written_and_read() {
+    let record = Rig::new().collect(1, Outcome::full().previous_live_bytes(4096));
+    assert_eq!(pairs(&record)["gc.previous_live"], "4096");
+    let (mut reader, line) = (log::LineReader::new(), record.name_value_line().to_string());
+    assert_eq!(reader.read(&line).unwrap().unwrap().collection.previous_live_bytes, Some(4096));
+}
+
+#[test]
+fn a_tracer_keeps_its_run_id_and_another_has_its_own() {
+    let (mut first, mut second) = (Rig::new(), Rig::new());
+    let run = |rig: &mut Rig| {
+        let line = rig.collect(1, Outcome::full()).name_value_line().to_string();
+        log::LineReader::new().read(&line).unwrap().unwrap().run_id.unwrap()
+    };
+    assert_eq!(run(&mut first), run(&mut first));
+    assert_ne!(run(&mut first), run(&mut second));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn each_forked_child_is_a_new_run() {
+    use std::io::{BufRead, BufReader, Write};
+    let record = Rig::new().collect(1, Outcome::full());
+    let parents = pairs(&record)["gc.run"].parse().unwrap();
+    let of_a_child = || {
+        let (from_child, mut to_parent) = std::io::pipe().unwrap();
+        // SAFETY: the child only formats a line, writes it and exits.
+        let child = unsafe { libc::fork() };
+        if child == 0 {
+            let written = writeln!(to_parent, "{}", record.name_value_line());
+            // SAFETY: it ends the child without running the test harness's handlers.
+            unsafe { libc::_exit(written.is_err().into()) };
+        }
+        drop(to_parent);
+        let line = BufReader::new(from_child).lines().next().unwrap().unwrap();
+        // SAFETY: it is our own child, and a null status is allowed.
+        unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+        log::LineReader::new().read(&line).unwrap().unwrap().run_id.unwrap()
+    };
+    let runs = std::collections::HashSet::from([parents, of_a_child(), of_a_child()]);
+    assert_eq!(runs.len(), 3);
+}

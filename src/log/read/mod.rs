@@ -48,6 +48,9 @@ pub struct LineReader {
 pub struct Line<'a> {
     /// The process that wrote it. With the record's `tracer_id`, this tells heaps apart.
     pub process_id: u32,
+    /// A random number that all the name=value lines of one tracer in one process share. It tells
+    /// apart processes that have the same id. Short lines have none, nor those before version 0.3.
+    pub run_id: Option<u64>,
     /// The record, which the next line overwrites.
     pub collection: &'a mut Collection,
 }
@@ -81,7 +84,8 @@ impl LineReader {
             return Ok(None);
         }
         self.collection.tracer_id = tracer_id;
-        Ok(Some(Line { process_id, collection: &mut self.collection }))
+        let run_id = self.collection.logged_run.flatten();
+        Ok(Some(Line { process_id, run_id, collection: &mut self.collection }))
     }
 }
 

@@ -106,6 +106,7 @@ pub(super) fn read(
     record.reason = line.required(Reason, &mut reason)?;
     record.collector_reason = line.optional(CollectorReason, reason)?;
     record.heap_name = line.optional(HeapName, |text| Some(Name::new(&word(text)?)))?;
+    record.logged_run = Some(line.optional(Run, count)?);
     record.sequence = line.required(Sequence, count)?;
     let history =
         |text: &str| text.parse().ok().filter(|entries| (1..=LONGEST_HISTORY).contains(entries));
@@ -158,6 +159,7 @@ fn read_sizes(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
         (&mut record.after.hole_bytes, HolesAfter),
         (&mut record.young_bytes_before, YoungBefore),
         (&mut record.heap_limit_bytes, HeapLimit),
+        (&mut record.previous_live_bytes, PreviousLive),
         (&mut record.promoted_bytes, Promoted),
         (&mut record.stayed_young_bytes, StayedYoung),
     ] {
