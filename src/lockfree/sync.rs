@@ -29,6 +29,8 @@ pub(crate) fn signal_fence() {
 /// For state that orders nothing and that loom need not explore: ids, clocks and the names
 /// that were read from logs.
 pub(crate) mod unmodelled {
+    #[allow(unused_imports)]
+    pub(crate) use once_cell::race::OnceBox;
     pub use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
     pub(crate) use std::sync::{Arc, LazyLock, Mutex};
 }
