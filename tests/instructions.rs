@@ -8,10 +8,12 @@ use common::single_step::instructions_of;
 use gc_tracer::*;
 use iced_x86::{Instruction, Mnemonic, OpKind};
 use std::hint::black_box;
+use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 type Host = (Recorder, Phase);
+type Call = extern "C" fn(&mut Host);
 
 extern "C" fn count_bytes((recorder, _): &mut Host) {
     recorder.allocated(Space::Young, black_box(64));
@@ -51,27 +53,51 @@ fn calls(instruction: &Instruction) -> bool {
     instruction.mnemonic() == Mnemonic::Call
 }
 
-#[test]
-fn recording_has_no_lock_no_fence_and_on_its_usual_path_no_call() {
-    let mut builder = Tracer::builder();
+const UNTIMED: [Call; 4] = [count_bytes, count_bytes_locally, marking_step, phase_step];
+const TIMED: [Call; 4] = [timed_scope, lap, at_safepoint, at_safepoint_locally];
+
+/// Runs each call 32 times, and checks that none locks or fences. Returns the most runs of any one
+/// that called a function.
+fn runs_with_calls(builder: &mut TracerBuilder, recording_calls: &[Call]) -> usize {
     let phase = builder.phase("phase", PhaseClass::Cycle).unwrap();
     let mut tracer = builder.build();
     let mut host = (tracer.recorder(), phase);
     local::register(tracer.recorder());
-    // Where the counter is not reliable, the clock is a call to the system's.
-    let reads_counter = quanta::Clock::new().delta_as_nanos(0, 1 << 32) != 1 << 32;
-    let timed: &[_] =
-        if reads_counter { &[timed_scope, lap, at_safepoint, at_safepoint_locally] } else { &[] };
-
-    for &call in [count_bytes, count_bytes_locally, marking_step, phase_step].iter().chain(timed) {
+    let count = |&call| {
         host.0.start_lap();
         tracer.sample();
         let runs = [(); 32].map(|()| instructions_of(call, &mut host));
         assert!(!runs.iter().flatten().any(synchronises));
-        // One step in each block of sixteen folds the block before it.
-        let with_calls = runs.iter().filter(|run| run.iter().any(calls)).count();
-        assert!(cfg!(debug_assertions) || with_calls <= 2, "{with_calls} of 32 made a call");
+        runs.iter().filter(|run| run.iter().any(calls)).count()
+    };
+    recording_calls.iter().map(count).max().unwrap()
+}
+
+/// One step in each block of sixteen folds the block before it, which is a call.
+const MOST_WITH_CALLS: usize = if cfg!(debug_assertions) { 32 } else { 2 };
+
+#[test]
+fn counting_has_no_lock_no_fence_and_on_its_usual_path_no_call() {
+    assert!(runs_with_calls(&mut Tracer::builder(), &UNTIMED) <= MOST_WITH_CALLS);
+}
+
+#[test]
+fn timing_has_no_lock_no_fence_and_calls_only_for_a_clock_that_is_not_the_counter() {
+    assert_eq!(runs_with_calls(Tracer::builder().clock(ManualClock::new()), &TIMED), 32);
+    if quanta::Clock::new().delta_as_nanos(0, 1 << 32) != 1 << 32 {
+        assert!(runs_with_calls(&mut Tracer::builder(), &TIMED) <= MOST_WITH_CALLS);
+    } else {
+        // The harness would hide `eprintln!`.
+        let note = "note: with no reliable counter here, timing was checked only on a host's clock";
+        writeln!(std::io::stderr(), "{note}").unwrap();
     }
+}
+
+#[cfg(feature = "timeline")]
+#[test]
+fn the_flight_recorder_adds_no_lock_and_no_fence() {
+    let (mut builder, all) = (Tracer::builder(), [UNTIMED, TIMED].concat());
+    assert_eq!(runs_with_calls(builder.clock(ManualClock::new()).timeline(8), &all), 32);
 }
 
 #[test]

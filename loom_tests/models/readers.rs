@@ -4,6 +4,7 @@ use crate::{model, spawn};
 use gc_tracer::internals::Journal;
 use gc_tracer::{Activity, Outcome, SharedTracer, Space, Tracer};
 use loom::sync::Arc;
+use std::time::Duration;
 
 /// A snapshot has hundreds of words, so the race with a writer that laps is explored with two.
 #[test]
@@ -115,6 +116,22 @@ fn what_was_pushed_to_one_journal_is_there_for_a_reader_of_a_later_push_to_anoth
         (later, earlier)
     });
     assert_eq!(seen, [(0, 0), (0, 1), (1, 1)]);
+}
+
+/// Otherwise it would find no slow pause, and release the half with the pause's steps unsaved.
+#[test]
+fn a_monitor_that_sees_a_half_held_sees_the_pause_that_it_is_held_for() {
+    let seen = model(|| {
+        let mut tracer = Tracer::builder().timeline(1).build();
+        let recorders = tracer.recorders();
+        recorders.flight().unwrap().hold_pauses_over(Duration::ZERO);
+        tracer.begin_pause();
+        let monitor = spawn(move || recorders.flight().unwrap().new_pauses(&mut [0; 2]));
+        tracer.end_pause(Outcome::young());
+        let (switches, longest) = monitor.join().unwrap();
+        (switches, longest.is_some())
+    });
+    assert_eq!(seen, [(0, false), (0, true), (1, true)]);
 }
 
 /// The monitor's and the allocator's sums are read in this way.

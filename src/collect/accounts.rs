@@ -37,7 +37,7 @@ pub(super) struct Accounts {
     /// For each phase's slot, the steps in each [`Account`].
     balances: Box<[[Balance; 3]]>,
     /// By account, a bit for each phase whose undecided steps have gone there, and that the
-    /// threads' own books have not been told of.
+    /// threads' own accounts have not been told of.
     decided: [u64; 3],
     /// By kind of collection.
     stages: [Stage; Kind::ALL.len()],

@@ -106,7 +106,7 @@ impl TracerBuilder {
     /// each, and as many pauses, at 352. The number is kept within 1 to 1,048,576.
     ///
     /// [`Recorder::step`](crate::Recorder::step) then reads the clock too.
-    #[cfg(feature = "timeline")]
+    #[cfg(any(feature = "timeline", gc_tracer_models))]
     pub fn timeline(&mut self, events: usize) -> &mut Self {
         self.timeline_events = Some(events.clamp(1, 1 << 20));
         self

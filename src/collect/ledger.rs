@@ -9,7 +9,7 @@ use super::outcome::{Outcome, Progress};
 use super::pauses::{Pause, Pauses};
 use super::totals::Lifetime;
 use crate::estimate::{Estimators, Interval, PauseHistogram, SHORTEST_SAMPLE};
-use crate::record::{Account, ProcessUsage, Shared, Sink, Survey};
+use crate::record::{Account, ProcessUsage, Settlement, Shared, Sink};
 use crate::values::{Allocated, Anomaly, Collection, Kind, MARKING, Name, Nanos, Tally};
 use crate::values::{LastToStop, PhaseSteps, Roles, Thread, TracerId, survival_percent};
 use std::mem::take;
@@ -26,10 +26,10 @@ pub(super) trait Outlet {
     fn world_stopped(&mut self);
     /// Tells other threads that the pause is over, and returns what the process used during it.
     fn close_pause(&mut self) -> Option<ProcessUsage>;
-    /// See [`Shared::survey`]. It looks for the last thread to stop if `ends_pause`.
-    fn survey(
+    /// See [`Shared::settle`]. It looks for the last thread to stop if `ends_pause`.
+    fn settle(
         &self,
-        survey: Survey,
+        settlement: Settlement,
         ends_pause: bool,
         roles: &mut Roles,
     ) -> Option<LastToStop<Option<Thread>>>;
@@ -183,22 +183,23 @@ impl Ledger {
         });
         self.accounts.end_pause(kind, outcome.progress);
         self.credit_marked_bytes(outcome);
-        let survey = Survey { decided: self.accounts.take_decided(), ..Survey::default() };
+        let settlement =
+            Settlement { decided: self.accounts.take_decided(), ..Settlement::default() };
         match outcome.progress {
             Progress::MorePauses => {
-                let last_to_stop = outlet.survey(survey, true, &mut const { Roles::empty() });
+                let last_to_stop = outlet.settle(settlement, true, &mut const { Roles::empty() });
                 self.earlier_pauses[place].add(pause, last_to_stop, outcome);
                 overtaken
             }
             Progress::Sweeping => {
-                self.begin_record(pause, outcome, survey, outlet);
+                self.begin_record(pause, outcome, settlement, outlet);
                 overtaken
             }
             Progress::Finished => {
                 self.begin_record(
                     pause,
                     outcome,
-                    Survey { taken: Some(kind.into()), ..survey },
+                    Settlement { taken: Some(kind.into()), ..settlement },
                     outlet,
                 );
                 self.finish(kind, outlet);
@@ -212,7 +213,7 @@ impl Ledger {
         &mut self,
         pause: Pause,
         outcome: &Outcome,
-        survey: Survey,
+        settlement: Settlement,
         outlet: &impl Outlet,
     ) {
         let place = outcome.kind as usize;
@@ -222,8 +223,8 @@ impl Ledger {
         (record.tracer_id, record.heap_name) = (self.id, self.name);
         // A record has room for few names, so an earlier pause's last thread gets one first.
         record.roles.name(pauses.last_thread_to_stop());
-        let survey = Survey { interval_samples: Some(self.samples), ..survey };
-        pauses.add(pause, outlet.survey(survey, true, &mut record.roles), outcome);
+        let settlement = Settlement { interval_samples: Some(self.samples), ..settlement };
+        pauses.add(pause, outlet.settle(settlement, true, &mut record.roles), outcome);
         take(pauses).fill_in(record);
         outcome.fill_in(record);
         record.marking = self.accounts.take_marking_since_collection().into();
@@ -257,12 +258,12 @@ impl Ledger {
 
     fn finish_sweep(&mut self, kind: Kind, outlet: &mut impl Outlet) {
         let Some(record) = &mut self.records[kind as usize] else { return };
-        let survey = Survey {
+        let settlement = Settlement {
             decided: self.accounts.take_decided(),
             taken: Some(kind.into()),
             interval_samples: None,
         };
-        outlet.survey(survey, false, &mut record.roles);
+        outlet.settle(settlement, false, &mut record.roles);
         self.finish(kind, outlet);
     }
 

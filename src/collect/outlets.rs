@@ -6,7 +6,7 @@ use super::pauses::Pause;
 use super::reader::Publisher;
 use crate::lockfree::sync::Arc;
 use crate::record::flight::PauseEvent;
-use crate::record::{PauseState, ProcessUsage, Shared, Survey, Ticks};
+use crate::record::{PauseState, ProcessUsage, Settlement, Shared, Ticks};
 use crate::values::{Collection, HeapSize, Kind, LastToStop, NameWords, Nanos, Roles, Thread};
 use std::time::SystemTime;
 
@@ -26,8 +26,10 @@ pub(super) struct Outlets {
 
 impl Outlets {
     pub(super) fn new(shared: Shared, wants_usage: bool) -> Self {
+        let created = shared.timebase.now();
+        shared.flight.iter().for_each(|flight| flight.align_clock(&shared, created, Nanos::ZERO));
         Self {
-            last_drain: shared.created,
+            last_drain: created,
             pause: PauseState::default(),
             wants_usage,
             usage_before_pause: None,
@@ -68,26 +70,26 @@ impl Outlet for Outlets {
     }
 
     fn pause_began(&mut self) {
-        self.shared.board.begin(&mut self.pause, self.last_drain);
+        self.shared.pause.begin(&mut self.pause, self.last_drain);
         self.usage_before_pause = self.wants_usage.then(ProcessUsage::now).flatten();
     }
 
     fn world_stopped(&mut self) {
-        self.shared.board.world_stopped(&mut self.pause, self.last_drain);
+        self.shared.pause.world_stopped(&mut self.pause, self.last_drain);
     }
 
     fn close_pause(&mut self) -> Option<ProcessUsage> {
-        self.shared.board.end(&mut self.pause, self.last_drain);
+        self.shared.pause.end(&mut self.pause, self.last_drain);
         self.usage_before_pause.and_then(|before| Some(ProcessUsage::now()?.since(before)))
     }
 
-    fn survey(
+    fn settle(
         &self,
-        survey: Survey,
+        settlement: Settlement,
         ends_pause: bool,
         roles: &mut Roles,
     ) -> Option<LastToStop<Option<Thread>>> {
-        self.shared.survey(survey, ends_pause.then_some(&self.pause), roles)
+        self.shared.settle(settlement, ends_pause.then_some(&self.pause), roles)
     }
 
     fn pause_ended(&mut self, pause: Pause, outcome: Option<&Outcome>) {

@@ -62,7 +62,7 @@ struct Published {
 }
 
 /// What the collector and its readers share.
-struct Board {
+struct Channel {
     snapshots: Journal<Published>,
     /// It is set after the snapshot that goes with it has been published.
     activity: Signal<State>,
@@ -70,14 +70,14 @@ struct Board {
 
 /// The collector's end. It exists once there is a reader, so that nobody else pays for it.
 pub(super) struct Publisher {
-    board: Arc<Board>,
+    channel: Arc<Channel>,
     latest: Box<Published>,
 }
 
 impl Publisher {
     pub(super) fn new(ledger: &Ledger) -> Self {
-        let board = Board { snapshots: Journal::new(1), activity: Signal::new(State::Running) };
-        let mut publisher = Self { board: Arc::new(board), latest: bytemuck::zeroed_box() };
+        let channel = Channel { snapshots: Journal::new(1), activity: Signal::new(State::Running) };
+        let mut publisher = Self { channel: Arc::new(channel), latest: bytemuck::zeroed_box() };
         publisher.publish(ledger);
         publisher
     }
@@ -89,7 +89,7 @@ impl Publisher {
         }
         latest.lifetime = *ledger.lifetime;
         latest.figures = ledger.estimators.estimates().0;
-        self.board.snapshots.push(latest);
+        self.channel.snapshots.push(latest);
         self.announce(if ledger.is_paused() { State::Paused } else { State::Running });
     }
 
@@ -103,12 +103,12 @@ impl Publisher {
     }
 
     fn announce(&self, activity: State) {
-        self.board.activity.set(activity);
+        self.channel.activity.set(activity);
     }
 
     pub(super) fn reader(&self, shared: &Arc<Shared>) -> Reader {
         Reader {
-            board: Arc::clone(&self.board),
+            channel: Arc::clone(&self.channel),
             known: 0,
             snapshot: Snapshot {
                 shared: Arc::clone(shared),
@@ -136,7 +136,7 @@ impl Publisher {
 /// ```
 #[derive(Clone)]
 pub struct Reader {
-    board: Arc<Board>,
+    channel: Arc<Channel>,
     /// The number of the snapshot that it has a copy of.
     known: u64,
     snapshot: Snapshot,
@@ -145,7 +145,7 @@ pub struct Reader {
 impl Reader {
     /// The latest snapshot.
     pub fn read(&mut self) -> &Snapshot {
-        let newest = self.board.snapshots.refresh(self.known, &mut self.snapshot.published);
+        let newest = self.channel.snapshots.refresh(self.known, &mut self.snapshot.published);
         if std::mem::replace(&mut self.known, newest) != newest {
             self.snapshot.estimates.0 = self.snapshot.published.figures;
         }
@@ -156,7 +156,7 @@ impl Reader {
     ///
     /// After this has returned [`Activity::Dropped`], [`read`](Self::read) gives the final figures.
     pub fn activity(&self) -> Activity {
-        match self.board.activity.get() {
+        match self.channel.activity.get() {
             State::Running => Activity::Running,
             State::Paused => Activity::Paused,
             State::Dropped => Activity::Dropped,

@@ -1,11 +1,13 @@
 //! A wrapping running total with one writer, and a reader's place in it.
 //!
-//! All accesses are Relaxed and have no partner: a total publishes nothing but itself, and
-//! coherence alone lets a reader see every addition that happens-before it, and never go back.
+//! A total says nothing of other memory, so its accesses are Relaxed: coherence alone lets a reader
+//! see every addition that happens-before it, and never go back. The exception is a total that the
+//! collector [publishes](Cursor::publish).
 
-use crate::lockfree::sync::{AtomicU64, Relaxed, load_own};
+use crate::lockfree::sync::{Acquire, AtomicU64, Relaxed, Release, load_own};
 
-/// A word that only the owner of the enclosing buffer writes.
+/// A word that only the owner of the enclosing buffer writes. See the loom model
+/// `counters_are_exact_through_wraparound`.
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
 
@@ -45,6 +47,7 @@ impl Counter {
 }
 
 /// A word that only the collector writes, mostly the last total that it saw in a [`Counter`].
+/// See the loom model `counters_are_exact_through_wraparound`.
 #[derive(Default)]
 pub(crate) struct Cursor(AtomicU64);
 
@@ -71,6 +74,19 @@ impl Cursor {
     #[inline]
     pub(crate) fn position(&self) -> u64 {
         load_own(&self.0)
+    }
+
+    /// Sets a total that also vouches for all that the collector has stored before.
+    pub(crate) fn publish(&self, total: u64) {
+        // Pairs with `published`: a monitor that sees a half of the flight recorder held also sees
+        // the slow pause in it, and so does not release it unsaved.
+        self.0.store(total, Release);
+    }
+
+    /// The total, for another thread that goes on to read what it vouches for.
+    pub(crate) fn published(&self) -> u64 {
+        // Pairs with `publish`.
+        self.0.load(Acquire)
     }
 
     /// The total, for another thread.

@@ -48,6 +48,7 @@ use std::{iter, mem};
 /// A chunk is smaller under loom, which must explore the state of each slot.
 const CHUNK_SLOTS: usize = if cfg!(gc_tracer_loom) { 2 } else { 64 };
 
+/// See the loom model `an_exit_during_a_drain_loses_nothing`.
 #[repr(C)]
 struct Chunk<T: Send + Sync, M: Memory> {
     /// A bit for each slot that has an owner.
@@ -105,6 +106,7 @@ impl<T: Send + Sync, M: Memory> Chunk<T, M> {
 pub(crate) struct Registry<T: Send + Sync, M: Memory = Global> {
     first: OnceBox<Chunk<T, M>, M>,
     /// Null, or one of our chunks that lately had a free slot. A claim tries that one first.
+    /// See the loom model `racing_registrations_get_a_buffer_each`.
     hint: AtomicPtr<Chunk<T, M>>,
 }
 

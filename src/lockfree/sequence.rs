@@ -8,6 +8,7 @@
 use crate::lockfree::sync::{Acquire, AtomicU64, Relaxed, Release, fence, load_own};
 
 /// The number of the newest entry. Entry 0 is the ring's initial content.
+/// See the loom model `a_reader_gets_a_whole_value_or_keeps_its_copy`.
 #[derive(Default)]
 #[repr(transparent)]
 pub(super) struct Sequence(AtomicU64);

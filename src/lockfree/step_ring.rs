@@ -57,7 +57,7 @@
 
 use super::sync::{AtomicU64, Relaxed, load_own};
 use super::{Cursor, READ_ATTEMPTS, sequence::Sequence};
-use std::array;
+use std::{array, hint::cold_path};
 
 /// The entries in a block, which is a power of two. More would spread a fold over more steps.
 const BLOCK: usize = if cfg!(gc_tracer_models) { 2 } else { 16 };
@@ -91,7 +91,8 @@ pub(crate) struct Shortfalls {
     pub deferred: u64,
 }
 
-/// One step. The ring's [`Sequence`] orders the accesses.
+/// One step. The ring's [`Sequence`] orders the accesses. See the loom model
+/// `a_step_falls_wholly_on_one_side_of_a_drain`.
 #[derive(Default)]
 #[repr(align(16))]
 struct Entry {
@@ -100,7 +101,8 @@ struct Entry {
 }
 
 /// The totals before a block. The step that overwrites a checkpoint also overwrites the block's
-/// first entry, so a checkpoint is whole whenever that entry is.
+/// first entry, so a checkpoint is whole whenever that entry is. See the loom model
+/// `a_checkpoint_that_is_overwritten_is_never_torn`.
 #[derive(Default)]
 struct Checkpoint {
     bytes: AtomicU64,
@@ -111,7 +113,8 @@ struct Checkpoint {
     since_cut: AtomicU64,
 }
 
-/// The running totals at the last drain. Only the collector writes them.
+/// The running totals at the last drain. Only the collector writes them. See the loom model
+/// `a_writer_that_outruns_the_cut_leaves_a_counted_bound`.
 #[derive(Default)]
 struct Cut {
     /// The writer reads this too, with Relaxed: a stale cut at worst makes the maximum a bound.
@@ -183,7 +186,7 @@ impl<Extra: Default> Ring<Extra> {
             nanos = nanos.wrapping_add(step);
             if step > longest {
                 // A branch that is not taken is cheaper than a conditional move.
-                rarely();
+                cold_path();
                 longest = step;
             }
         }
@@ -192,7 +195,7 @@ impl<Extra: Default> Ring<Extra> {
         let cut = self.cut.step.get();
         Sequence::store(&next.since_cut, cut);
         if load_own(&previous.since_cut) != cut {
-            rarely();
+            cold_path();
             self.restart_longest(cut, end);
         }
     }
@@ -333,8 +336,3 @@ impl<Extra: Default> Ring<Extra> {
 fn block_after(step: u64) -> usize {
     (step / BLOCK as u64 % 2) as usize
 }
-
-/// Marks a branch as seldom taken.
-#[cold]
-#[inline]
-pub(super) fn rarely() {}

@@ -1,9 +1,9 @@
 //! One thread's [step rings](super::step_ring), one for each phase, laid out so that a step and a
 //! drain both reach them quickly.
 
-use super::step_ring::{Ring, Shortfalls, StepTotals, rarely};
+use super::step_ring::{Ring, Shortfalls, StepTotals};
 use super::{Cursor, sequence::Sequence};
-use std::ptr::NonNull;
+use std::{hint::cold_path, ptr::NonNull};
 
 /// The newest step numbers of several rings, in one cache line.
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub(crate) struct StepRings<Extra> {
     sequences: Box<[SequenceLine]>,
     rings: Box<[Ring<Extra>]>,
     /// The sum of the rings' cuts. No ring has a new step while the sequences have the same sum.
+    /// Only the collector uses it, so it needs no loom model.
     steps_drained: Cursor,
 }
 
@@ -36,19 +37,16 @@ impl<Extra: Default> StepRings<Extra> {
     /// Records a step, or returns `false` if no ring has this slot. Only the writer may call this.
     #[inline(always)]
     pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64) -> bool {
-        self.rings.get(slot).map(|ring| ring.push(self.sequence(slot), nanos, bytes)).is_some()
+        // SAFETY: the shortcut does not outlive this call.
+        unsafe { Shortcut::to(self) }.push(slot, nanos, bytes)
     }
 
     /// Whether a drain would find anything. Only the collector may call this.
     #[inline]
     pub(crate) fn has_new_steps(&self) -> bool {
-        let add = |sum: u64, sequence: &Sequence| sum.wrapping_add(sequence.peek());
         // Spare sequences stay 0, and adding a fixed number is quicker than leaving those out.
-        let sum = match (&*self.sequences, self.rings.len()) {
-            ([line], 1) => line.0[0].peek(),
-            (lines, _) => lines.iter().fold(0, |sum, line| line.0.iter().fold(sum, add)),
-        };
-        sum != self.steps_drained.position()
+        self.sequences().map(Sequence::peek).fold(0, u64::wrapping_add)
+            != self.steps_drained.position()
     }
 
     /// Calls `found` for each ring that has new steps, and moves the cuts. `found` gets the ring's
@@ -86,21 +84,18 @@ impl<Extra: Default> StepRings<Extra> {
 
     /// Each ring's extra and running totals, for any thread. Their `longest` means nothing.
     pub(crate) fn totals(&self) -> impl Iterator<Item = (&Extra, StepTotals)> {
-        self.rings
-            .iter()
-            .enumerate()
-            .map(|(slot, ring)| (&ring.extra, ring.totals(self.sequence(slot))))
+        let rings = self.rings.iter().zip(self.sequences());
+        rings.map(|(ring, sequence)| (&ring.extra, ring.totals(sequence)))
     }
 
     #[inline(always)]
-    #[cfg_attr(gc_tracer_loom, expect(clippy::modulo_one, reason = "a line holds one ring there"))]
-    fn sequence(&self, slot: usize) -> &Sequence {
-        &self.sequences[slot / SequenceLine::RINGS].0[slot % SequenceLine::RINGS]
+    fn sequences(&self) -> impl Iterator<Item = &Sequence> {
+        self.sequences.iter().flat_map(|line| &line.0)
     }
 }
 
-/// Plain pointers to a thread's rings. [`StepRings::push`] must follow the pointer to the buffer and
-/// check two bounds for each step, while this checks one.
+/// Plain pointers to a thread's rings. A recorder keeps a copy, so that a step need not follow the
+/// pointer to its buffer first.
 pub(crate) struct Shortcut<Extra> {
     sequences: NonNull<SequenceLine>,
     rings: NonNull<Ring<Extra>>,
@@ -148,7 +143,7 @@ impl<Extra: Default> Shortcut<Extra> {
         notice: impl FnOnce(),
     ) -> bool {
         if slot >= self.slots_without_notice as usize {
-            rarely();
+            cold_path();
             notice();
             if slot >= self.slots as usize {
                 return false;
@@ -160,7 +155,7 @@ impl<Extra: Default> Shortcut<Extra> {
         true
     }
 
-    /// As [`StepRings::push`], unless the shortcut is closed.
+    /// Records a step, or returns `false` if no ring has this slot or the shortcut is closed.
     #[inline(always)]
     pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64) -> bool {
         let has_ring = slot < self.slots as usize;

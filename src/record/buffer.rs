@@ -1,9 +1,9 @@
 //! One thread's buffer: the only memory that a recorder and the collector share.
 
+use super::attribution::{Account, PhaseAccounts, ThreadAccounts};
 use super::flight::Track;
 use super::owner::Owner;
 use super::safepoint::Arrival;
-use super::survey::{Account, Books, PhaseBook};
 use crate::lockfree::{Counter, Cursor, StepRings, StepTotals};
 use crate::values::{Allocated, Anomaly, Nanos, Space, Tally};
 
@@ -23,7 +23,7 @@ pub(crate) trait Sink {
     fn steps(&mut self) -> &mut [(Tally, Account)];
     /// One mutator's time on the steps just given, with nested ones counted once.
     fn mutator_steps(&mut self, time: Nanos, longest: Nanos);
-    /// One mutator's time that is known to lie outside pauses, and that no call above has.
+    /// One mutator's further time, which lay outside pauses even if a pause is open now.
     fn stalls(&mut self, time: Nanos, longest: Nanos);
     fn foreign_steps(&mut self, tally: Tally);
     fn anomaly(&mut self, anomaly: Anomaly, count: u64);
@@ -42,23 +42,26 @@ struct Rare<T> {
 }
 
 /// What a drain reads of every buffer comes first, so that it touches few cache lines.
+/// See the loom model `every_byte_goes_to_the_right_collection`.
 #[repr(C)]
 pub(crate) struct Buffer {
     allocated: [Counter; Space::COUNT],
-    /// Above 0 once `rare` has anything, so that a drain can skip that.
+    /// Above 0 once `rare` has anything, so that a drain can skip that. A drain that sees it late
+    /// leaves those totals to the next one, so they need no loom model.
     has_rare: Counter,
     allocated_drained: [Cursor; Space::COUNT],
     pub(super) arrival: Arrival,
-    pub(super) steps: StepRings<PhaseBook>,
+    pub(super) steps: StepRings<PhaseAccounts>,
     /// Time in the rings to subtract from the mutator's, because inner steps or a stall have
-    /// already counted it.
+    /// already counted it. See the loom model `nested_time_counts_once_however_a_drain_splits_it`.
     nested_nanos: Counter,
     nested_nanos_drained: Cursor,
     track: Option<Box<Track>>,
-    pub(super) books: Books,
+    pub(super) accounts: ThreadAccounts,
     rare: Rare<Counter>,
     rare_drained: Rare<Cursor>,
-    /// The longest stall since the owner last saw them all drained.
+    /// The longest stall since the owner last saw them all drained. A drain keeps it within the
+    /// stalls' total, whichever value it sees, so it needs no loom model.
     longest_stall: Counter,
     pub(super) owner: Owner,
 }
@@ -75,7 +78,7 @@ impl Buffer {
             nested_nanos_drained: Cursor::default(),
             track: track.map(Box::new),
             arrival: Arrival::default(),
-            books: Books::default(),
+            accounts: ThreadAccounts::default(),
             rare: Rare::default(),
             rare_drained: Rare::default(),
             longest_stall: Counter::default(),
@@ -86,6 +89,12 @@ impl Buffer {
     #[inline]
     pub(crate) fn track(&self) -> Option<&Track> {
         self.track.as_deref().filter(|_| cfg!(feature = "timeline"))
+    }
+
+    /// The track for a step of this phase. Another tracer's phase has no name to show there.
+    #[inline]
+    pub(super) fn track_for(&self, slot: usize) -> Option<&Track> {
+        self.track().filter(|_| slot < self.steps.slots())
     }
 
     #[inline]
@@ -110,7 +119,8 @@ impl Buffer {
         }
     }
 
-    /// Call before recording a step that overlapped a pause, whose length is no stall's.
+    /// Call before recording a step that overlapped a pause. Its length includes the pause, so it
+    /// must not count as the mutator's longest stall.
     #[cold]
     pub(super) fn expect_step_across_pause(&self, slot: usize, time: Nanos) {
         if slot < self.steps.slots() {
@@ -179,7 +189,7 @@ impl Buffer {
             self.allocated_drained[space].advance_to(totals[space])
         }));
         if let (Some(samples), bytes @ 1..) = (samples_if_paused, gain.wrapping_total()) {
-            self.books.add_bytes_in_pause(bytes, samples);
+            self.accounts.add_bytes_in_pause(bytes, samples);
         }
         Some(gain)
     }
@@ -188,14 +198,14 @@ impl Buffer {
     fn drain_steps(&self, role: Role, sink: &mut impl Sink) {
         let (mut time, mut longest) = (Nanos::ZERO, Nanos::ZERO);
         let phases = &mut sink.steps()[..self.steps.slots()];
-        let shortfalls = self.steps.drain(|slot, book, since_step, sums| {
+        let shortfalls = self.steps.drain(|slot, phase, since_step, sums| {
             time += Nanos(sums.nanos);
             if sums.longest > longest.0 && role == Role::Mutator {
-                longest = longest.max(self.longest_outside_pauses(book, sums));
+                longest = longest.max(self.longest_outside_pauses(phase, sums));
             }
             let (tally, account) = &mut phases[slot];
             tally.merge(sums.into());
-            self.books.add_steps(book, slot, *account, since_step, sums.nanos);
+            self.accounts.add_steps(phase, slot, *account, since_step, sums.nanos);
         });
         if shortfalls.bounds | shortfalls.deferred != 0 {
             sink.anomaly(Anomaly::LongestIsBound, shortfalls.bounds);
@@ -213,9 +223,9 @@ impl Buffer {
 
     /// A ring keeps only its longest step. If that overlapped a pause, the others' mean stands in.
     #[inline]
-    fn longest_outside_pauses(&self, book: &PhaseBook, sums: StepTotals) -> Nanos {
+    fn longest_outside_pauses(&self, phase: &PhaseAccounts, sums: StepTotals) -> Nanos {
         let nested = self.nested_nanos.get().wrapping_sub(self.nested_nanos_drained.position());
-        Nanos(match nested >= sums.longest && book.nanos_across_pause.get() == sums.longest {
+        Nanos(match nested >= sums.longest && phase.nanos_across_pause.get() == sums.longest {
             true => sums.nanos.saturating_sub(sums.longest) / (sums.steps - 1).max(1),
             false => sums.longest,
         })

@@ -1,56 +1,59 @@
 //! The flight recorder's memory: the latest steps of each thread, and the latest pauses.
 //!
 //! A busy thread overwrites its steps within milliseconds, long before the monitor could save
-//! those of a slow pause. So every list of events has two *banks*, of which one is being written.
-//! The end of a slow pause switches all writers to the other, with a single store. That *holds*
-//! the first bank as it is, until the monitor has saved it and releases it.
+//! those of a slow pause. So every list of events is a double buffer, of which one *half* is being
+//! written. The end of a slow pause switches all writers to the other half, with a single store.
+//! That *holds* the first half as it is, until the monitor has saved it and releases it.
 #![cfg_attr(not(all(feature = "timeline", feature = "monitor")), allow(dead_code))]
 
 use super::{Shared, Ticks};
-use crate::lockfree::Journal;
 use crate::lockfree::sync::{Relaxed, unmodelled::AtomicU64};
+use crate::lockfree::{Cursor, Journal};
 use crate::values::{
     Cause, Collection, Explanation, Kind, NameWords, Nanos, PhaseTable, Thread, ThreadWords,
 };
 use bytemuck::{Pod, Zeroable};
+use std::hint::cold_path;
+use std::time::Duration;
 
 /// How many of a buffer's successive owners keep their names.
 const NAMES: usize = 8;
 /// How many of the latest slow pauses keep their verdicts.
 const VERDICTS: usize = 128;
 
-/// An entry of [`Events`].
+/// An entry of a [`DoubleBuffer`].
 pub(crate) trait Event: Pod {
-    /// Its place among the events of both banks, counted from 1.
+    /// Its place among the events of both halves, counted from 1.
     fn number(&self) -> u64;
 }
 
-/// The latest events of one writer, in two banks.
-pub(crate) struct Events<T>([Journal<T>; 2]);
+/// The latest events of one writer, in two halves.
+pub(crate) struct DoubleBuffer<T>([Journal<T>; 2]);
 
-impl<T: Event> Events<T> {
+impl<T: Event> DoubleBuffer<T> {
     fn new(keep: usize) -> Self {
         Self([Journal::new(keep), Journal::new(keep)])
     }
 
     /// Appends the event that `make` builds around its number. Only the writer may call this.
+    #[inline(always)]
     pub(crate) fn push(&self, flight: &Flight, make: impl FnOnce(u64) -> T) {
         let number = self.0[0].written() + self.0[1].written() + 1;
-        self.0[(flight.switches.load(Relaxed) % 2) as usize].push(&make(number));
+        self.0[(flight.switches.get() % 2) as usize].push(&make(number));
     }
 
     /// The latest events, oldest first, and the count of all that were ever recorded.
-    /// With `with_held`, also those that were the latest when a bank was held.
+    /// With `with_held`, also those that were the latest when a half was held.
     pub(crate) fn latest(&self, flight: &Flight, with_held: bool) -> (Vec<T>, u64) {
-        let banks = self.0.each_ref().map(|bank| bank.after(0));
-        let recorded = banks[0].1 + banks[1].1;
-        let held = flight.held_bank().filter(|_| with_held);
-        let last_held = held.and_then(|bank| banks[bank].0.last()).map(|(_, last)| last.number());
+        let halves = self.0.each_ref().map(|half| half.after(0));
+        let recorded = halves[0].1 + halves[1].1;
+        let held = flight.held_half().filter(|_| with_held);
+        let last_held = held.and_then(|half| halves[half].0.last()).map(|(_, last)| last.number());
         let leads_up_to = |last: u64, event: &T| {
             last.checked_sub(event.number()).is_some_and(|age| age < flight.events_per_track as u64)
         };
         let mut events: Vec<_> =
-            banks.into_iter().flat_map(|(events, _)| events).map(|(_, event)| event).collect();
+            halves.into_iter().flat_map(|(events, _)| events).map(|(_, event)| event).collect();
         events.retain(|event| {
             leads_up_to(recorded, event) || last_held.is_some_and(|last| leads_up_to(last, event))
         });
@@ -58,11 +61,11 @@ impl<T: Event> Events<T> {
         (events, recorded)
     }
 
-    /// The events that are new since the last call with `seen`, which keeps a place in each bank.
-    pub(crate) fn unseen(&self, seen: &mut [u64; 2]) -> impl Iterator<Item = T> {
-        self.0.iter().zip(seen).flat_map(|(bank, seen)| {
+    /// The events that are new since the last call with `seen`, which keeps a place in each half.
+    fn unseen(&self, seen: &mut [u64; 2]) -> impl Iterator<Item = T> {
+        self.0.iter().zip(seen).flat_map(|(half, seen)| {
             let events;
-            (events, *seen) = bank.after(*seen);
+            (events, *seen) = half.after(*seen);
             events.into_iter().map(|(_, event)| event)
         })
     }
@@ -93,14 +96,14 @@ impl Event for StepEvent {
 
 /// One buffer's events. Only the buffer's owner writes them.
 pub(crate) struct Track {
-    pub steps: Events<StepEvent>,
+    pub steps: DoubleBuffer<StepEvent>,
     /// The names that its owners have had.
     pub names: Journal<NameWords>,
 }
 
 impl Track {
     pub(super) fn new(events: usize) -> Self {
-        Self { steps: Events::new(events), names: Journal::new(NAMES) }
+        Self { steps: DoubleBuffer::new(events), names: Journal::new(NAMES) }
     }
 
     pub(super) fn rename(&self, name: &str) {
@@ -108,6 +111,7 @@ impl Track {
     }
 
     /// Adds a step that ended at `end`, or with `None`, one that the host timed and reports now.
+    #[inline(always)]
     pub(super) fn add_step(
         &self,
         shared: &Shared,
@@ -117,9 +121,11 @@ impl Track {
         end: Option<Ticks>,
     ) {
         let Some(flight) = &shared.flight else { return };
+        let reading = end.unwrap_or_else(|| shared.timebase.now());
+        let ended = flight.tracer_time(shared, reading);
         self.steps.push(flight, |number| StepEvent {
             number,
-            end: flight.tracer_time(shared, end.unwrap_or_else(|| shared.timebase.now())),
+            end: ended,
             time,
             bytes,
             slot: slot as u16,
@@ -206,57 +212,70 @@ impl VerdictEvent {
 }
 
 /// A tracer's part of the flight recorder.
-///
-/// Its atomics are Relaxed and have no partners. They only choose a bank or shift a time, and the
-/// journals keep each event whole whichever value a thread sees.
-pub(crate) struct Flight {
-    pub events_per_track: usize,
-    pub pauses: Events<PauseEvent>,
-    pub verdicts: Journal<VerdictEvent>,
-    /// How often the collector has switched banks. Its lowest bit is the bank being written.
-    switches: AtomicU64,
-    /// The value of `switches` that the monitor has dealt with. While it lags, a bank is held.
+pub struct Flight {
+    pub(crate) events_per_track: usize,
+    pub(crate) pauses: DoubleBuffer<PauseEvent>,
+    pub(crate) verdicts: Journal<VerdictEvent>,
+    /// How often the collector has switched halves. Its lowest bit is the half being written.
+    /// See the loom model `a_monitor_that_sees_a_half_held_sees_the_pause_that_it_is_held_for`.
+    switches: Cursor,
+    /// The value of `switches` that the monitor has dealt with. While it lags, a half is held. A
+    /// collector that sees an old value only holds no further half, so it needs no loom model.
     released: AtomicU64,
-    /// The nanoseconds that a pause must exceed to hold a bank.
+    /// The nanoseconds that a pause must exceed to hold a half. It is a setting that says nothing
+    /// of other memory, so it needs no loom model.
     slow_pause_nanos: AtomicU64,
-    /// The tracer's time at its last drain, in nanoseconds.
+    clock: ClockAlignment,
+}
+
+/// How the clock's readings relate to the tracer's time, as of the last drain. Old values only
+/// shift a step on the timeline, so these need no loom model.
+#[derive(Default)]
+struct ClockAlignment {
+    /// The tracer's time then, in nanoseconds.
     drained_at: AtomicU64,
     /// How far the tracer's time is ahead of its clock, in wrapping nanoseconds. That time is a
     /// sum of rounded differences which skips any step back, so the two drift apart.
-    clock_offset: AtomicU64,
+    offset: AtomicU64,
 }
 
 impl Flight {
     pub(crate) fn new(events_per_track: usize) -> Self {
         Self {
             events_per_track,
-            pauses: Events::new(events_per_track),
+            pauses: DoubleBuffer::new(events_per_track),
             verdicts: Journal::new(VERDICTS.min(events_per_track)),
-            switches: AtomicU64::new(0),
+            switches: Cursor::default(),
             released: AtomicU64::new(0),
             slow_pause_nanos: AtomicU64::new(u64::MAX),
-            drained_at: AtomicU64::new(0),
-            clock_offset: AtomicU64::new(0),
+            clock: ClockAlignment::default(),
         }
     }
 
     /// Notes that the clock read `now` at the tracer's time `elapsed`, which keeps later steps
     /// beside their pauses. Only the collector may call this.
     pub(crate) fn align_clock(&self, shared: &Shared, now: Ticks, elapsed: Nanos) {
-        self.clock_offset.store(elapsed.0.wrapping_sub(wrapping_age(shared, now)), Relaxed);
-        self.drained_at.store(elapsed.0, Relaxed);
+        self.clock.offset.store(elapsed.0.wrapping_sub(shared.nanos(now).0), Relaxed);
+        self.clock.drained_at.store(elapsed.0, Relaxed);
     }
 
     /// Converts a reading of the clock to the time in which pauses are given.
+    #[inline(always)]
     pub(crate) fn tracer_time(&self, shared: &Shared, reading: Ticks) -> Nanos {
-        let (drained_at, offset) = (self.drained_at.load(Relaxed), self.clock_offset.load(Relaxed));
-        let convert = |reading| wrapping_age(shared, reading).wrapping_add(offset);
+        let ClockAlignment { drained_at, offset } = &self.clock;
+        let (drained_at, offset) = (drained_at.load(Relaxed), offset.load(Relaxed));
+        let convert = |reading| shared.nanos(reading).0.wrapping_add(offset);
         let is_before_drain = |time: u64| time.wrapping_sub(drained_at).cast_signed() < 0;
         let time = convert(reading);
-        // A step may end just before a drain. But if even a fresh reading lies before it, the
-        // clock has gone back, and the tracer's time stands still until the next drain.
-        let went_back = is_before_drain(time) && is_before_drain(convert(shared.timebase.now()));
-        Nanos(if went_back { drained_at } else { time })
+        if is_before_drain(time) {
+            cold_path();
+            // A step may end just before a drain. But if even a fresh reading lies before it, the
+            // clock has gone back, and the tracer's time stands still until the next drain.
+            if is_before_drain(convert(shared.timebase.now())) {
+                return Nanos(drained_at);
+            }
+        }
+        Nanos(time)
     }
 
     /// Only the collector may call this.
@@ -266,40 +285,42 @@ impl Flight {
         }
     }
 
-    /// Holds the bank that has a pause's events, if the pause was slow and no bank is held yet.
+    /// Holds the half that has a pause's events, if the pause was slow and no half is held yet.
     /// Only the collector may call this.
     pub(crate) fn hold_if_slow(&self, pause: Nanos) {
-        if pause.0 > self.slow_pause_nanos.load(Relaxed) && self.held_bank().is_none() {
-            self.switches.store(self.switches() + 1, Relaxed);
+        if pause.0 > self.slow_pause_nanos.load(Relaxed) && self.held_half().is_none() {
+            self.switches.publish(self.switches.position() + 1);
         }
     }
 
-    /// From now on, a pause longer than `threshold` holds a bank.
-    pub(crate) fn hold_pauses_over(&self, threshold: Nanos) {
-        self.slow_pause_nanos.fetch_min(threshold.0, Relaxed);
-        self.release(self.switches());
+    /// From now on, a pause longer than `threshold` holds a half.
+    pub fn hold_pauses_over(&self, threshold: Duration) {
+        self.slow_pause_nanos.fetch_min(Nanos::from(threshold).0, Relaxed);
+        self.release(self.switches.get());
     }
 
-    pub(crate) fn switches(&self) -> u64 {
-        self.switches.load(Relaxed)
+    /// The count of switches so far, and the longest pause since the last call with `seen`. Every
+    /// pause that caused one of those switches is among those of this call or an earlier one.
+    pub fn new_pauses(&self, seen: &mut [u64; 2]) -> (u64, Option<Duration>) {
+        let switches = self.switches.published();
+        (switches, self.pauses.unseen(seen).map(|pause| pause.length.into()).max())
     }
 
-    /// Releases the bank that was held when [`switches`](Self::switches) gave this count.
+    /// Releases the half that was held when [`new_pauses`](Self::new_pauses) gave this count.
     pub(crate) fn release(&self, switches: u64) {
         self.released.fetch_max(switches, Relaxed);
     }
 
-    fn held_bank(&self) -> Option<usize> {
-        let switches = self.switches();
+    fn held_half(&self) -> Option<usize> {
+        let switches = self.switches.get();
         (switches > self.released.load(Relaxed)).then(|| ((switches - 1) % 2) as usize)
     }
 }
 
-/// The nanoseconds from the tracer's creation to `reading`, wrapped around if that is negative.
-fn wrapping_age(shared: &Shared, reading: Ticks) -> u64 {
-    let Shared { timebase, created, .. } = shared;
-    match timebase.between(*created, reading) {
-        Some(age) => age.0,
-        None => timebase.between(reading, *created).unwrap_or_default().0.wrapping_neg(),
+#[cfg(gc_tracer_models)]
+impl super::Recorders {
+    /// The flight recorder, for the loom models, which have no monitor to look at it.
+    pub fn flight(&self) -> Option<&Flight> {
+        self.0.flight.as_ref()
     }
 }

@@ -1,7 +1,7 @@
 //! Counts a thread's time once where its steps lie inside each other.
 
 use super::Ticks;
-use super::pause_board::MutatorClock;
+use super::pause_state::MutatorClock;
 use crate::values::Nanos;
 
 /// The start of a timer or a lap.

@@ -1,10 +1,10 @@
 //! A thread's handle for recording.
 
+use super::attribution::PhaseAccounts;
 use super::buffer::{Buffer, Role};
 use super::flight::Track;
 use super::nesting::{Nesting, Start};
-use super::pause_board::MutatorClock;
-use super::survey::PhaseBook;
+use super::pause_state::MutatorClock;
 use super::{Safepoint, Shared, Ticks, Timer, system};
 use crate::lockfree::sync::{Arc, CachePadded};
 use crate::lockfree::{Claim, Shortcut};
@@ -53,7 +53,7 @@ pub struct Recorder {
     buffer: Claim<CachePadded<Buffer>>,
     /// The fast path to the rings. It is closed if there is a timeline. While a timer or lap runs,
     /// it tells `nesting` of each step.
-    shortcut: Shortcut<PhaseBook>,
+    shortcut: Shortcut<PhaseAccounts>,
     phase_ids: PhaseIds,
     nesting: Nesting,
     lap_start: Start,
@@ -114,7 +114,7 @@ impl Recorder {
     pub fn step(&mut self, phase: Phase, duration: Duration, bytes: u64) {
         let (slot, time) = (self.phase_ids.slot(phase), Nanos::from(duration));
         let notice = || {
-            if !self.shared.board.clock().is_paused() {
+            if !self.shared.pause.clock().is_paused() {
                 self.nesting.count(time);
             }
         };
@@ -130,14 +130,14 @@ impl Recorder {
         let outer_phases = self.nesting.timed_phases;
         self.shortcut.want_notice(true);
         self.nesting.timed_phases |= bit_of(slot);
-        let start = self.nesting.start(self.shared.timebase.now(), self.shared.board.clock());
+        let start = self.nesting.start(self.shared.timebase.now(), self.shared.pause.clock());
         Timer::new(self, Timed { slot, start, outer_phases })
     }
 
     /// Starts the clock for the next [`lap`](Self::lap).
     #[inline]
     pub fn start_lap(&mut self) {
-        self.begin_lap(self.shared.timebase.now(), self.shared.board.clock());
+        self.begin_lap(self.shared.timebase.now(), self.shared.pause.clock());
     }
 
     /// Records the time since the previous lap or [`start_lap`](Self::start_lap) as a step, and
@@ -173,7 +173,7 @@ impl Recorder {
             }
             None => self.buffer.clock_reversed(),
         }
-        self.begin_lap(end, self.shared.board.clock());
+        self.begin_lap(end, self.shared.pause.clock());
     }
 
     /// Says that this mutator has stopped for the open pause, or for the one that it has asked for.
@@ -182,13 +182,13 @@ impl Recorder {
     /// In a signal handler, use a [`Safepoint`] or [`local::at_safepoint`](crate::local::at_safepoint).
     #[inline]
     pub fn at_safepoint(&mut self) {
-        self.buffer.arrival.stamp(&self.shared, self.buffer.owner.tenure());
+        self.buffer.arrival.stamp(&self.shared, self.buffer.owner.epoch());
     }
 
     /// A handle for `at_safepoint` that does not borrow the recorder.
     pub fn safepoint(&self) -> Safepoint {
         // SAFETY: we claimed the buffer from `shared`.
-        unsafe { Safepoint::new(&self.buffer, self.buffer.owner.tenure(), &self.shared) }
+        unsafe { Safepoint::new(&self.buffer, self.buffer.owner.epoch(), &self.shared) }
     }
 
     /// Gives the recorder up to 63 bytes of `name`, and the calling thread's id. Records and the
@@ -251,11 +251,12 @@ impl Recorder {
     /// Records a step that ends now, and returns that time and the mutators' clock.
     #[inline(always)]
     fn step_since(&mut self, start: Start, slot: usize, bytes: u64) -> (Ticks, MutatorClock) {
-        let (end, clock) = (self.shared.timebase.now(), self.shared.board.clock());
+        let (end, clock) = (self.shared.timebase.now(), self.shared.pause.clock());
         if let Some(time) = self.shared.timebase.between(start.ticks, end)
             && clock == start.mutator_clock
             && self.nesting.is_apart(start, slot)
-            && self.shortcut.push(slot, time.0, bytes)
+            && (self.shortcut.push(slot, time.0, bytes)
+                || step_on_timeline(&self.buffer, &self.shared, slot, time, bytes, end))
         {
             if !clock.is_paused() {
                 self.nesting.count(time);
@@ -267,7 +268,7 @@ impl Recorder {
         (end, clock)
     }
 
-    /// Records any step: also one that overlaps a pause or other steps, or goes on a timeline. A
+    /// Records any step: also one that overlaps a pause or other steps. A
     /// step inside a timer of its own phase adds no time, because that timer's step will.
     #[cold]
     #[inline(never)]
@@ -278,7 +279,7 @@ impl Recorder {
         });
         let is_inside_own = self.nesting.timed_phases & bit_of(slot) != 0;
         let added = if is_inside_own { Nanos::ZERO } else { time };
-        let clock = self.shared.board.clock();
+        let clock = self.shared.pause.clock();
         let counted_apart = if clock != start.mutator_clock {
             // A pause began or ended meanwhile, so the drain cannot tell on which side it lay.
             stall(&self.buffer, &self.shared, &mut self.nesting, start, end, added);
@@ -290,8 +291,8 @@ impl Recorder {
             self.nesting.count_since(start, added)
         };
         self.buffer.step(slot, added, counted_apart, bytes);
-        if self.buffer.track().is_some() {
-            add_to_track(&self.buffer, &self.shared, slot, time, bytes, Some(end));
+        if let Some(track) = self.buffer.track_for(slot) {
+            track.add_step(&self.shared, slot, time, bytes, Some(end));
         }
     }
 }
@@ -307,8 +308,8 @@ fn stall(
     end: Ticks,
     time: Nanos,
 ) {
-    let ticks = shared.board.clock().ticks_since(end, start.mutator_clock, start.ticks);
-    let outside = shared.timebase.between(Ticks(0), Ticks(ticks)).unwrap_or_default().min(time);
+    let ticks = shared.pause.clock().ticks_since(end, start.mutator_clock, start.ticks);
+    let outside = shared.nanos(Ticks(ticks)).min(time);
     buffer.stall(outside - nesting.count_since(start, outside));
 }
 
@@ -333,24 +334,25 @@ fn bit_of(slot: usize) -> u64 {
 #[inline(never)]
 fn step_without_shortcut(buffer: &Buffer, shared: &Shared, slot: usize, time: Nanos, bytes: u64) {
     buffer.step(slot, time, Nanos::ZERO, bytes);
-    if buffer.track().is_some() {
-        add_to_track(buffer, shared, slot, time, bytes, None);
+    if let Some(track) = buffer.track_for(slot) {
+        track.add_step(shared, slot, time, bytes, None);
     }
 }
 
+/// Records a step that the recorder timed and that overlaps nothing, if it goes on a timeline.
 #[cold]
 #[inline(never)]
-fn add_to_track(
+fn step_on_timeline(
     buffer: &Buffer,
     shared: &Shared,
     slot: usize,
     time: Nanos,
     bytes: u64,
-    end: Option<Ticks>,
-) {
-    // Another tracer's phase has no name here.
-    let Some(track) = buffer.track().filter(|_| slot < shared.phases.slots.len()) else { return };
-    track.add_step(shared, slot, time, bytes, end);
+    end: Ticks,
+) -> bool {
+    let Some(track) = buffer.track_for(slot) else { return false };
+    track.add_step(shared, slot, time, bytes, Some(end));
+    buffer.steps.push(slot, time.0, bytes)
 }
 
 impl fmt::Debug for Recorder {

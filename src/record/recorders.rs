@@ -1,7 +1,7 @@
 //! The handle from which any thread gets a recorder, and sees what the others are doing.
 
 use super::buffer::{Buffer, Role};
-use super::pause_board::PauseState;
+use super::pause_state::PauseState;
 use super::{Recorder, Shared};
 use crate::lockfree::StepTotals;
 use crate::lockfree::sync::Arc;
@@ -84,7 +84,7 @@ impl Recorders {
 
     /// The pause that is open now, if there is one. Ask this to find who is holding it up.
     pub fn open_pause(&self) -> Option<OpenPause> {
-        let (shared, pause) = (&self.0, self.0.board.open_pause()?);
+        let (shared, pause) = (&self.0, self.0.pause.open_pause()?);
         let length =
             shared.timebase.between(pause.began, shared.timebase.now()).unwrap_or_default();
         let is_awaited = |role| role == Role::Mutator && pause.stage == PauseState::STOPPING;
@@ -92,8 +92,8 @@ impl Recorders {
             shared.all_buffers().filter(|&(role, _)| is_awaited(role)).filter_map(|(_, buffer)| {
                 buffer.owner.read(|owner| {
                     let has_stopped =
-                        buffer.arrival.at(&pause).is_some_and(|stamp| stamp.is_by(owner.tenure()));
-                    (buffer.owner.is_still(owner.tenure()) && !has_stopped).then(|| owner.thread())
+                        buffer.arrival.at(&pause).is_some_and(|stamp| stamp.is_by(owner.epoch()));
+                    (buffer.owner.is_still(owner.epoch()) && !has_stopped).then(|| owner.thread())
                 })
             });
         let open = OpenPause {
@@ -104,20 +104,22 @@ impl Recorders {
             not_stopped: not_stopped.collect(),
         };
         // If it ended meanwhile, its threads may already have stopped for the next one.
-        shared.board.open_pause().filter(|now| now.number == pause.number).map(|_| open)
+        shared.pause.open_pause().filter(|now| now.number == pause.number).map(|_| open)
     }
 
     fn totals_of(&self, role: Role, buffer: &Buffer) -> Option<RecorderTotals> {
         buffer.owner.read(|owner| {
-            if !buffer.owner.is_still(owner.tenure()) {
+            if !buffer.owner.is_still(owner.epoch()) {
                 return None;
             }
             let own =
-                buffer.steps.totals().map(|(book, StepTotals { steps, bytes, nanos, .. })| Tally {
-                    steps: steps.saturating_sub(book.inherited.steps.get()),
-                    bytes: bytes.wrapping_sub(book.inherited.bytes.get()),
-                    time: Nanos(nanos.wrapping_sub(book.inherited.nanos.get())),
-                    longest: Nanos::ZERO,
+                buffer.steps.totals().map(|(phase, StepTotals { steps, bytes, nanos, .. })| {
+                    Tally {
+                        steps: steps.saturating_sub(phase.inherited.steps.get()),
+                        bytes: bytes.wrapping_sub(phase.inherited.bytes.get()),
+                        time: Nanos(nanos.wrapping_sub(phase.inherited.nanos.get())),
+                        longest: Nanos::ZERO,
+                    }
                 });
             let mut phases = PhaseSteps::default();
             self.0.phases.label_into(

@@ -1,22 +1,23 @@
-//! A mutator's word that it has stopped for a pause.
+//! How a mutator says that it has stopped for a pause.
 
 use super::buffer::Buffer;
-use super::pause_board::PauseState;
+use super::pause_state::PauseState;
 use super::{Shared, Ticks};
 use crate::lockfree::sync::{Arc, AtomicU64, Relaxed};
 use std::fmt;
 use std::ptr::NonNull;
 
 const TICK_BITS: u32 = 42;
-const TENURE_BITS: u32 = 6;
+const EPOCH_BITS: u32 = 6;
 const TICK_MASK: u64 = (1 << TICK_BITS) - 1;
 
 /// When a mutator last stopped. From its highest bits down, the word holds the low bits of the
-/// pause's number, of the owner's tenure of the buffer, and of the clock. Those of the clock cover
+/// pause's number, of the owner's epoch, and of the clock. Those of the clock cover
 /// over ten minutes.
 ///
 /// It is one word, so that it is whole even if a signal handler writes it. It is Relaxed, with no
-/// partner, since the host's handshake orders it before `world_stopped`.
+/// partner, since the host's handshake orders it before `world_stopped`. See the loom model
+/// `a_mutator_that_has_stopped_is_named_and_one_that_has_not_is_awaited`.
 #[derive(Default)]
 pub(super) struct Arrival(AtomicU64);
 
@@ -26,8 +27,8 @@ pub(super) struct Stamp(u64);
 
 impl Arrival {
     #[inline]
-    pub(super) fn stamp(&self, shared: &Shared, tenure: u64) {
-        let label = shared.board.number() << TENURE_BITS | (tenure % (1 << TENURE_BITS));
+    pub(super) fn stamp(&self, shared: &Shared, epoch: u64) {
+        let label = shared.pause.number() << EPOCH_BITS | (epoch % (1 << EPOCH_BITS));
         self.0.store(label << TICK_BITS | shared.timebase.now().0 & TICK_MASK, Relaxed);
     }
 
@@ -36,7 +37,7 @@ impl Arrival {
     pub(super) fn at(&self, pause: &PauseState) -> Option<Stamp> {
         let word = self.0.load(Relaxed);
         let is_of_pause =
-            (word ^ pause.number << (TENURE_BITS + TICK_BITS)) >> (TENURE_BITS + TICK_BITS) == 0;
+            (word ^ pause.number << (EPOCH_BITS + TICK_BITS)) >> (EPOCH_BITS + TICK_BITS) == 0;
         (word != 0 && is_of_pause).then_some(Stamp(word))
     }
 }
@@ -50,8 +51,8 @@ impl Stamp {
         if late <= wait && wait <= TICK_MASK { late } else { 0 }
     }
 
-    pub(super) fn is_by(self, tenure: u64) -> bool {
-        ((self.0 >> TICK_BITS) ^ tenure).is_multiple_of(1 << TENURE_BITS)
+    pub(super) fn is_by(self, epoch: u64) -> bool {
+        ((self.0 >> TICK_BITS) ^ epoch).is_multiple_of(1 << EPOCH_BITS)
     }
 }
 
@@ -64,7 +65,7 @@ impl Stamp {
 #[derive(Clone)]
 pub struct Safepoint {
     buffer: NonNull<Buffer>,
-    tenure: u64,
+    epoch: u64,
     shared: Arc<Shared>,
 }
 
@@ -76,8 +77,8 @@ unsafe impl Sync for Safepoint {}
 impl Safepoint {
     /// # Safety
     /// `buffer` must be one of `shared`'s.
-    pub(super) unsafe fn new(buffer: &Buffer, tenure: u64, shared: &Arc<Shared>) -> Self {
-        Self { buffer: buffer.into(), tenure, shared: Arc::clone(shared) }
+    pub(super) unsafe fn new(buffer: &Buffer, epoch: u64, shared: &Arc<Shared>) -> Self {
+        Self { buffer: buffer.into(), epoch, shared: Arc::clone(shared) }
     }
 
     /// Says that the mutator has stopped for the open pause. **Wait-free**, and safe in a signal
@@ -86,8 +87,8 @@ impl Safepoint {
     pub fn at_safepoint(&self) {
         // SAFETY: `shared` keeps its buffers for as long as it lives.
         let buffer = unsafe { self.buffer.as_ref() };
-        if buffer.owner.is_still(self.tenure) {
-            buffer.arrival.stamp(&self.shared, self.tenure);
+        if buffer.owner.is_still(self.epoch) {
+            buffer.arrival.stamp(&self.shared, self.epoch);
         }
     }
 }

@@ -2,19 +2,18 @@
 
 use super::buffer::{Buffer, Role, Sink};
 use super::flight::Flight;
-use super::pause_board::PauseBoard;
+use super::pause_state::SharedPause;
 use super::{Ticks, Timebase};
 use crate::lockfree::Registry;
 use crate::lockfree::sync::CachePadded;
-use crate::values::{Allocated, Name, PhaseTable, TracerId};
+use crate::values::{Allocated, Name, Nanos, PhaseTable, TracerId};
 
 pub(crate) struct Shared {
     pub id: TracerId,
     pub name: Option<Name>,
     pub phases: PhaseTable,
     pub timebase: Timebase,
-    pub created: Ticks,
-    pub board: PauseBoard,
+    pub pause: SharedPause,
     pub flight: Option<Flight>,
     /// A buffer keeps its role for life, so that owners between two drains never mix roles.
     mutators: Registry<CachePadded<Buffer>>,
@@ -32,13 +31,18 @@ impl Shared {
             id: TracerId::unique(),
             name,
             phases,
-            created: timebase.now(),
             timebase,
-            board: PauseBoard::new(),
+            pause: SharedPause::new(),
             flight,
             mutators: Registry::new(),
             workers: Registry::new(),
         }
+    }
+
+    /// A number of ticks in nanoseconds, which wrap.
+    #[inline]
+    pub(super) fn nanos(&self, ticks: Ticks) -> Nanos {
+        self.timebase.between(Ticks(0), ticks).unwrap_or_default()
     }
 
     pub(super) fn buffers(&self, role: Role) -> &Registry<CachePadded<Buffer>> {

@@ -33,14 +33,21 @@ pub(super) struct HangWatch {
 }
 
 impl HangWatch {
-    /// Returns a pause at the second look that finds it too long. One that is merely slow has
-    /// mostly ended by then, and its record says more about it.
+    /// Returns the heap's open pause, if it [is due](Self::is_due).
     pub(super) fn look(&mut self, recorders: &Recorders, threshold: Duration) -> Option<OpenPause> {
-        let pause = recorders.open_pause().filter(|pause| pause.length > threshold)?;
+        recorders.open_pause().filter(|pause| self.is_due(pause, threshold))
+    }
+
+    /// Whether this is the second look that finds `pause` too long. One that is merely slow has
+    /// mostly ended by then, and its record says more about it.
+    pub(super) fn is_due(&mut self, pause: &OpenPause, threshold: Duration) -> bool {
+        if pause.length <= threshold {
+            return false;
+        }
         let earlier_looks =
             self.seen.filter(|&(number, _)| number == pause.number).map_or(0, |(_, looks)| looks);
         self.seen = Some((pause.number, earlier_looks.saturating_add(1)));
-        (earlier_looks == 1).then_some(pause)
+        earlier_looks == 1
     }
 }
 

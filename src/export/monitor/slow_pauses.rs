@@ -1,8 +1,8 @@
 //! Saving the flight recorder after a slow pause.
 //!
-//! The flight recorder has two *banks* of events. The end of a slow pause switches it to the other
-//! bank, which *holds* the pause's events as they are. The monitor's next look finds the pause,
-//! under the heaps' lock. The saver then writes the file outside that lock, and releases the bank.
+//! The flight recorder is a double buffer. The end of a slow pause switches it to its other half,
+//! which *holds* the pause's events as they are. The monitor's next look finds the pause, under the
+//! heaps' lock. The saver then writes the file outside that lock, and releases the held half.
 
 use super::MonitorBuilder;
 use super::errors::{Errors, cannot_write};
@@ -11,7 +11,6 @@ use super::heaps::SharedHeaps;
 use super::hung_pauses::HangWatch;
 use super::looks::Job;
 use crate::lockfree::sync::Arc;
-use crate::values::Nanos;
 use crate::{OpenPause, Recorders, Timeline, Tracer, TracerId};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -58,7 +57,7 @@ impl SlowPauseSettings {
         hangs_to: Option<Arc<Errors>>,
     ) -> io::Result<impl Job + use<>> {
         let folder = files::writable_folder(&self.folder)?;
-        heaps.with(|heaps| heaps.slow_pauses.threshold = Some(self.threshold.into()));
+        heaps.with(|heaps| heaps.slow_pauses.threshold = Some(self.threshold));
         Ok(Saver {
             heaps: Arc::clone(heaps),
             folder,
@@ -74,13 +73,13 @@ impl SlowPauseSettings {
 /// One heap's timeline, and how far its pauses have been checked.
 pub(super) struct PauseWatch {
     timeline: Timeline,
-    /// How many pauses have been checked in each of the flight recorder's two banks.
+    /// How many pauses have been checked in each of the flight recorder's two halves.
     seen: [u64; 2],
     hang_watch: HangWatch,
     /// The longest pause that has ended, and a watch for one that is twice as long.
-    longest: Nanos,
+    longest: Duration,
     record_watch: HangWatch,
-    /// How often the flight recorder had switched banks at the last check.
+    /// How often the flight recorder had switched halves at the last check.
     switches: u64,
 }
 
@@ -91,7 +90,7 @@ struct UnsavedPause {
     open: Option<OpenPause>,
     /// Whether it has been open twice as long as any before it, and so may never end.
     is_record: bool,
-    /// The count of switches that tells the flight recorder which bank to release.
+    /// The count of switches that tells the flight recorder which half to release.
     switches: u64,
 }
 
@@ -105,7 +104,7 @@ impl Drop for UnsavedPause {
 #[derive(Default)]
 pub(super) struct SlowPauses {
     /// `None` if this monitor saves none.
-    threshold: Option<Nanos>,
+    threshold: Option<Duration>,
     unsaved: Vec<UnsavedPause>,
 }
 
@@ -117,7 +116,7 @@ impl SlowPauses {
             timeline,
             seen: [0; 2],
             hang_watch: HangWatch::default(),
-            longest: Nanos::ZERO,
+            longest: Duration::ZERO,
             record_watch: HangWatch::default(),
             switches: 0,
         })
@@ -125,10 +124,7 @@ impl SlowPauses {
 
     pub(super) fn check(&mut self, watch: &mut PauseWatch) {
         let flight = watch.timeline.flight();
-        // Read first, so that we never release a pause that the search below did not see.
-        let switches = flight.switches();
-        let has_switched = mem::replace(&mut watch.switches, switches) != switches;
-        let longest = flight.pauses.unseen(&mut watch.seen).map(|pause| pause.length).max();
+        let (switches, longest) = flight.new_pauses(&mut watch.seen);
         watch.longest = watch.longest.max(longest.unwrap_or_default());
         if longest > self.threshold {
             self.unsaved.push(UnsavedPause {
@@ -137,22 +133,22 @@ impl SlowPauses {
                 is_record: false,
                 switches,
             });
-        } else if has_switched {
+        } else if switches != watch.switches {
             flight.release(switches);
         }
+        watch.switches = switches;
     }
 
     pub(super) fn check_open_pause(&mut self, watch: &mut PauseWatch, recorders: &Recorders) {
         let Some(threshold) = self.threshold else { return };
-        let hung = watch.hang_watch.look(recorders, threshold.into());
-        let record = threshold.max(watch.longest + watch.longest);
-        let record = watch.record_watch.look(recorders, record.into());
-        let (is_record, open) = (record.is_some(), record.or(hung));
-        if open.is_some() {
+        let Some(pause) = recorders.open_pause() else { return };
+        let is_hung = watch.hang_watch.is_due(&pause, threshold);
+        let is_record = watch.record_watch.is_due(&pause, threshold.max(2 * watch.longest));
+        if is_hung || is_record {
             // Nothing is held for a pause until it ends, so there is nothing to release.
             self.unsaved.push(UnsavedPause {
                 timeline: watch.timeline.clone(),
-                open,
+                open: Some(pause),
                 is_record,
                 switches: 0,
             });

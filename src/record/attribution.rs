@@ -1,12 +1,12 @@
 //! Finds out which thread did what, once a pause or a sweep has ended.
 //!
-//! The ledger adds all threads' steps up. Beside that, the collector keeps each thread's part in
-//! *books* inside that thread's buffer, where they need no memory of their own. A *survey* is one
-//! pass over those books. Only the collector may use the books.
+//! The ledger adds up the steps of all threads. Beside that, the collector keeps each thread's own
+//! accounts inside that thread's buffer, where they need no memory of their own. It *settles* them
+//! in one pass over the buffers. Only the collector may use these accounts.
 
 use super::buffer::Buffer;
 use super::owner::InheritedSteps;
-use super::pause_board::PauseState;
+use super::pause_state::PauseState;
 use super::safepoint::Stamp;
 use super::{Shared, Ticks};
 use crate::lockfree::{Counter, Cursor, set_bits};
@@ -25,7 +25,8 @@ pub(crate) enum Account {
     Full,
 }
 
-/// One thread's steps of one phase in one [`Account`].
+/// One thread's steps of one phase in one [`Account`]. Only the collector uses it, so it needs no
+/// loom model.
 #[derive(Default)]
 struct Balance {
     /// How many steps the ring had had before the first of them.
@@ -36,37 +37,40 @@ struct Balance {
 /// What each ring carries besides its steps.
 #[derive(Default)]
 #[repr(C)]
-pub(super) struct PhaseBook {
-    /// By account. One is valid only while its bit in [`Books::slots`] is set.
+pub(super) struct PhaseAccounts {
+    /// By account. One is valid only while its bit in [`ThreadAccounts::slots`] is set.
     balances: [Balance; 3],
     pub inherited: InheritedSteps,
-    /// The length of the latest step that overlapped a pause. The owner writes it.
+    /// The length of the latest step that overlapped a pause. The owner writes it before the step,
+    /// whose ring orders it, and a stale value only makes a stall look longer. So it needs no loom model.
     pub nanos_across_pause: Counter,
 }
 
+/// The accounts that a buffer has once, not once a phase. Only the collector uses them, so they
+/// need no loom model.
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct ThreadAccounts {
     /// By account, a bit for each phase that has steps there.
     slots: [Cursor; 3],
     /// The buffer's wrapping total of bytes when the current interval began.
     interval_start: Cursor,
-    /// Bytes that were drained inside a pause. They belong to the next interval, for as long as
-    /// `late_sample` equals the ledger's count of samples.
+    /// Bytes that were drained inside a pause, and the ledger's count of samples at that time. They
+    /// belong to the next interval, unless a later sample has added them to this one.
     late_bytes: Cursor,
     late_sample: Cursor,
 }
 
-impl Books {
+impl ThreadAccounts {
     #[inline]
     pub(super) fn add_steps(
         &self,
-        book: &PhaseBook,
+        phase: &PhaseAccounts,
         slot: usize,
         account: Account,
         since_step: u64,
         nanos: u64,
     ) {
-        let (slots, balance) = (&self.slots[account as usize], &book.balances[account as usize]);
+        let (slots, balance) = (&self.slots[account as usize], &phase.balances[account as usize]);
         if slots.position() & 1 << slot == 0 {
             slots.set(slots.position() | 1 << slot);
             balance.since_step.set(since_step);
@@ -89,9 +93,9 @@ impl Books {
     }
 }
 
-/// What a survey is to do.
+/// Which steps change their account, or go into a record, in one pass.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Survey {
+pub(crate) struct Settlement {
     /// By account, a bit for each phase whose undecided steps go there now.
     pub decided: [u64; 3],
     /// The account that a record takes, if any.
@@ -100,7 +104,7 @@ pub(crate) struct Survey {
     pub interval_samples: Option<u64>,
 }
 
-impl Survey {
+impl Settlement {
     /// By account, a bit for each phase whose steps leave it.
     fn affected(&self) -> [u64; 3] {
         let mut affected = [0; 3];
@@ -114,22 +118,22 @@ impl Survey {
 
 /// The buffer that has the most of something so far.
 #[derive(Clone, Copy, Default)]
-struct Leader<'a> {
+struct ArgMax<'a> {
     buffer: Option<&'a Buffer>,
     amount: u64,
     /// The buffer's running total before that amount.
     since: u64,
     /// How many buffers have had any.
-    rivals: u32,
+    candidates: u32,
 }
 
-impl<'a> Leader<'a> {
+impl<'a> ArgMax<'a> {
     #[inline]
-    fn challenge(&mut self, buffer: &'a Buffer, amount: u64, since: u64) {
-        if amount > self.amount || self.rivals == 0 {
+    fn offer(&mut self, buffer: &'a Buffer, amount: u64, since: u64) {
+        if amount > self.amount || self.candidates == 0 {
             (self.buffer, self.amount, self.since) = (Some(buffer), amount, since);
         }
-        self.rivals += 1;
+        self.candidates += 1;
     }
 
     /// The buffer's owner, if no earlier owner has any part in the amount.
@@ -150,44 +154,43 @@ struct Arrivals<'a> {
 }
 
 impl Shared {
-    /// Settles every thread's books, and notes the allocator and the workers in `roles`. If
+    /// Settles every thread's accounts, and notes the allocator and the workers in `roles`. If
     /// `ended` is a pause that has just ended, returns the last mutator to stop for it.
-    pub(crate) fn survey(
+    pub(crate) fn settle(
         &self,
-        survey: Survey,
+        settlement: Settlement,
         ended: Option<&PauseState>,
         roles: &mut Roles,
     ) -> Option<LastToStop<Option<Thread>>> {
-        let (mut allocator, mut arrivals) = (Leader::default(), Arrivals::default());
-        let mut workers = ArrayVec::<Leader<'_>, PHASE_SLOTS>::new();
-        let affected = survey.affected();
+        let (mut allocator, mut arrivals) = (ArgMax::default(), Arrivals::default());
+        let mut workers = ArrayVec::<ArgMax<'_>, PHASE_SLOTS>::new();
+        let affected = settlement.affected();
         self.revisit(|buffer| {
             if let Some((pause, stamp)) =
                 ended.and_then(|pause| Some((pause, buffer.arrival.at(pause)?)))
             {
                 arrivals.add(buffer, stamp, stamp.lateness(pause));
             }
-            let (books, total) = (&buffer.books, buffer.drained_bytes());
-            if let Some(samples) = survey.interval_samples {
+            let (accounts, total) = (&buffer.accounts, buffer.drained_bytes());
+            if let Some(samples) = settlement.interval_samples {
                 let (start, end) = (
-                    books.interval_start.position(),
-                    total.wrapping_sub(books.late_bytes(samples)),
+                    accounts.interval_start.position(),
+                    total.wrapping_sub(accounts.late_bytes(samples)),
                 );
                 if end != start {
-                    allocator.challenge(buffer, books.interval_start.advance_to(end), start);
+                    allocator.offer(buffer, accounts.interval_start.advance_to(end), start);
                 }
             }
-            let slots = || books.slots.each_ref().map(Cursor::position);
+            let slots = || accounts.slots.each_ref().map(Cursor::position);
             if slots().iter().zip(affected).any(|(slots, affected)| slots & affected != 0) {
-                settle_steps(buffer, &survey, &mut workers);
+                settle_steps(buffer, &settlement, &mut workers);
             }
-            slots() != [0; 3] || books.interval_start.position() != total
+            slots() != [0; 3] || accounts.interval_start.position() != total
         });
 
         let last_to_stop = arrivals.last.map(|(buffer, stamp)| {
-            let time = |ticks| self.timebase.between(Ticks(0), Ticks(ticks)).unwrap_or_default();
-            let who =
-                buffer.owner.read(|owner| stamp.is_by(owner.tenure()).then(|| owner.thread()));
+            let time = |ticks| self.nanos(Ticks(ticks));
+            let who = buffer.owner.read(|owner| stamp.is_by(owner.epoch()).then(|| owner.thread()));
             LastToStop {
                 who,
                 late: time(arrivals.latest),
@@ -196,20 +199,20 @@ impl Shared {
         });
         // There is room for few names, so the parts that matter most come first.
         roles.name(last_to_stop.and_then(|last| last.who));
-        if allocator.rivals > 0 {
+        if allocator.candidates > 0 {
             let thread = allocator.thread(|buffer| buffer.owner.inherited_bytes().wrapping_total());
             roles.top_allocator = Some((roles.name(thread), allocator.amount));
         }
         let mut slots: ArrayVec<_, PHASE_SLOTS> =
-            (0..workers.len()).filter(|&slot| workers[slot].rivals > 0).collect();
+            (0..workers.len()).filter(|&slot| workers[slot].candidates > 0).collect();
         slots.sort_unstable_by_key(|&slot| Reverse(workers[slot].amount));
         for slot in slots {
-            let leader = workers[slot];
+            let busiest = workers[slot];
             let who =
-                roles.name(leader.thread(|buffer| buffer.steps.extra(slot).inherited.steps.get()));
+                roles.name(busiest.thread(|buffer| buffer.steps.extra(slot).inherited.steps.get()));
             let share = roles.phase_mut(slot);
             (share.threads, share.busiest, share.busiest_time) =
-                (leader.rivals, who, Nanos(leader.amount));
+                (busiest.candidates, who, Nanos(busiest.amount));
         }
         last_to_stop
     }
@@ -227,32 +230,32 @@ impl<'a> Arrivals<'a> {
 #[inline(never)]
 fn settle_steps<'a>(
     buffer: &'a Buffer,
-    survey: &Survey,
-    workers: &mut ArrayVec<Leader<'a>, PHASE_SLOTS>,
+    settlement: &Settlement,
+    workers: &mut ArrayVec<ArgMax<'a>, PHASE_SLOTS>,
 ) {
     while workers.len() < buffer.steps.slots() {
-        workers.push(Leader::default());
+        workers.push(ArgMax::default());
     }
-    let (books, workers) = (&buffer.books, &mut workers[..buffer.steps.slots()]);
-    let undecided = &books.slots[Account::Undecided as usize];
+    let (accounts, workers) = (&buffer.accounts, &mut workers[..buffer.steps.slots()]);
+    let undecided = &accounts.slots[Account::Undecided as usize];
     for account in [Account::Young, Account::Full] {
-        let moving = undecided.position() & survey.decided[account as usize];
+        let moving = undecided.position() & settlement.decided[account as usize];
         undecided.set(undecided.position() & !moving);
-        let is_taken = survey.taken == Some(account);
-        let held = books.slots[account as usize].position();
+        let is_taken = settlement.taken == Some(account);
+        let held = accounts.slots[account as usize].position();
         // Steps that a record takes at once need not pass through the account.
         for slot in set_bits(if is_taken { moving & held } else { moving }) {
-            let book = buffer.steps.extra(slot);
-            let Balance { since_step, nanos } = &book.balances[Account::Undecided as usize];
-            books.add_steps(book, slot, account, since_step.position(), nanos.position());
+            let phase = buffer.steps.extra(slot);
+            let Balance { since_step, nanos } = &phase.balances[Account::Undecided as usize];
+            accounts.add_steps(phase, slot, account, since_step.position(), nanos.position());
         }
         if is_taken {
-            books.slots[account as usize].set(0);
+            accounts.slots[account as usize].set(0);
             for slot in set_bits(moving | held) {
                 let from = if held & 1 << slot == 0 { Account::Undecided } else { account };
                 let Balance { since_step, nanos } =
                     &buffer.steps.extra(slot).balances[from as usize];
-                workers[slot].challenge(buffer, nanos.position(), since_step.position());
+                workers[slot].offer(buffer, nanos.position(), since_step.position());
             }
         }
     }

@@ -49,18 +49,20 @@ impl PauseState {
     pub(crate) const STOPPED: u64 = 2;
 }
 
-/// Only the collector writes this.
+/// The state of the pause, for other threads to read. Only the collector writes it.
 ///
 /// The two atomics are Relaxed and have no partners. They say nothing about other memory, and the
 /// host's own handshake orders them for the threads that it stops and resumes.
-pub(crate) struct PauseBoard {
+pub(crate) struct SharedPause {
+    /// The word of a [`MutatorClock`]. Any value of it is whole, so it needs no loom model.
     clock: AtomicU64,
-    /// The number of the open pause, or else of the next.
+    /// The number of the open pause, or else of the next. See the loom model
+    /// `a_mutator_that_has_stopped_is_named_and_one_that_has_not_is_awaited`.
     number: AtomicU64,
     state: Journal<PauseState>,
 }
 
-impl PauseBoard {
+impl SharedPause {
     pub(super) fn new() -> Self {
         Self { clock: AtomicU64::new(0), number: AtomicU64::new(0), state: Journal::new(1) }
     }
