@@ -5,10 +5,12 @@
 
 mod float_environment;
 pub mod fork;
+mod resident;
 #[cfg(unix)]
 mod signals;
 
 pub use float_environment::with_default_floats;
+pub use resident::resident_bytes;
 #[cfg(unix)]
 pub use signals::BlockedSignals;
 

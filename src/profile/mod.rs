@@ -18,6 +18,7 @@ compile_error!(
 mod deep_stacks;
 mod fork;
 mod guest;
+mod names;
 mod native;
 mod pprof;
 mod samples;
@@ -30,6 +31,15 @@ pub use native::{ProfilingAllocator, SamplingAllocator, resolve_names};
 pub use pprof::Frame;
 #[cfg_attr(not(feature = "monitor"), allow(unused_imports))]
 pub(crate) use {samples::Figures, watched::WatchedProfiler};
+
+/// What the command shares with the library. It is outside the promise of compatibility.
+#[doc(hidden)]
+pub mod reading {
+    pub use super::names::libraries::Origin;
+    pub use super::native::Module;
+    pub use super::pprof::whole::{Location, Profile, Sample};
+    pub use super::pprof::{FOLDED, Header, RESIDENT, SAMPLE_TYPES};
+}
 
 /// A mean distance between samples, in bytes, that is cheap enough to leave on: 512 KiB.
 pub const DEFAULT_INTERVAL: u64 = 512 << 10;

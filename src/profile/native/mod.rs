@@ -2,17 +2,17 @@
 //!
 //! `sampler` picks the samples and finds them again when they are freed, and `unwind` gets their
 //! stacks. The rest runs only when a profile is written: `modules` lists the loaded code, `symbols`
-//! names its addresses, `plumbing` recognises frames that only pass an allocation on, and `write`
-//! puts those together. `resolve` does the same later, for a profile without names.
+//! names its addresses, and `write` puts those together. `resolve`
+//! does the same later, for a profile without names.
 
 mod modules;
-mod plumbing;
 mod resolve;
 mod sampler;
 mod symbols;
 mod unwind;
 mod write;
 
+pub use modules::Module;
 pub use resolve::resolve_names;
 #[cfg(unix)]
 pub(super) use sampler::restart_countdown;

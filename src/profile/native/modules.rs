@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 /// One executable segment, which pprof calls a mapping.
-#[derive(Default)]
-pub(super) struct Module {
+#[derive(Debug, Default)]
+#[allow(missing_docs, reason = "it is hidden from the public API")]
+pub struct Module {
     /// Where the segment is in memory, from its first byte to its last and not in whole pages.
     pub code: Range<u64>,
     /// Where its first byte is in the file.

@@ -4,10 +4,10 @@
 
 use super::modules::{Module, hexadecimal};
 use crate::profile::Frame;
-use addr2line::{Loader, demangle_auto};
+use crate::profile::names::libraries::Origin;
+use addr2line::Loader;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -22,29 +22,53 @@ pub(super) fn frames_in(module: &Module, calls: &[u64], spare_bytes: u64) -> Vec
     if cfg!(windows) {
         return frames_from_system(calls);
     }
-    let open = |path: &PathBuf| {
-        let file = SymbolFile::open(path).ok()?;
-        (module.build_id.is_empty() || file.build_id() == module.build_id).then_some(file)
+    frames_under(Path::new("/"), module, calls, spare_bytes)
+}
+
+/// As [`frames_in`], for a module of any process. `root` is where its `/` is seen from here.
+pub(super) fn frames_under(
+    root: &Path,
+    module: &Module,
+    calls: &[u64],
+    spare_bytes: u64,
+) -> Vec<Vec<Frame>> {
+    let mut files = module.files.iter().filter_map(|path| SymbolFile::open(path).ok());
+    let loaded =
+        files.find(|file| module.build_id.is_empty() || file.build_id() == module.build_id);
+    let file = match loaded {
+        Some(file) if file.has_debug_information() => Some(file),
+        _ => debug_file(root, module, loaded.as_ref()).or(loaded),
     };
-    let loaded = module.files.iter().find_map(open);
-    let separate = debug_files(module, loaded.as_ref()).iter().find_map(open);
-    let file = separate.or(loaded);
+    // Nobody looks for a leak by the lines of the system's libraries, and unpacking those of libc
+    // alone would take ten times as long as all the rest of a small profile.
+    let is_system = !module.is_program && Origin::of_shared_library(&module.path) != Origin::Own;
+    let spare_bytes = if is_system { 0 } else { spare_bytes };
     file.map(|file| file.frames(module, calls, spare_bytes)).unwrap_or_default()
 }
 
-/// Where a distribution or `objcopy --add-gnu-debuglink` puts what was stripped from a module.
-fn debug_files(module: &Module, loaded: Option<&SymbolFile>) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    if let Some((folder, name)) = module.build_id.split_at_checked(2) {
-        files.push(format!("/usr/lib/debug/.build-id/{folder}/{name}.debug").into());
-    }
+/// Finds what was stripped from a module, where a distribution or `objcopy --only-keep-debug` puts it.
+fn debug_file(root: &Path, module: &Module, loaded: Option<&SymbolFile>) -> Option<SymbolFile> {
     let link = loaded.and_then(|file| file.object().ok()?.gnu_debuglink().ok()?);
-    let name = link.and_then(|(name, _)| str::from_utf8(name).ok()).map(OsStr::new);
-    if let Some((name, folder)) = name.zip(Path::new(&module.path).parent()) {
-        let global = PathBuf::from(format!("/usr/lib/debug{}", folder.display()));
-        files.extend([folder.into(), folder.join(".debug"), global].map(|place| place.join(name)));
-    }
-    files
+    let (folder, own_name) = module.path.rsplit_once('/')?;
+    let mut names = vec![own_name.to_owned(), format!("{own_name}.debug")];
+    names.extend(link.map(|(name, _)| String::from_utf8_lossy(name).into_owned()));
+    let folders = [folder.into(), format!("{folder}/.debug"), format!("/usr/lib/debug{folder}")];
+    let by_name =
+        folders.iter().flat_map(|folder| names.iter().map(move |name| format!("{folder}/{name}")));
+    let by_id = (module.build_id.split_at_checked(2))
+        .map(|(start, rest)| format!("/usr/lib/debug/.build-id/{start}/{rest}.debug"));
+    let paths = by_id.into_iter().chain(by_name).flat_map(|path| {
+        let under_root = root.join(path.trim_start_matches('/'));
+        (under_root != *path).then_some(under_root).into_iter().chain([path.into()])
+    });
+    let is_of_module = |file: &SymbolFile| match module.build_id.is_empty() {
+        true => link.is_some_and(|(_, checksum)| checksum == file.checksum()),
+        false => file.build_id() == module.build_id,
+    };
+    // The stripped module is among the candidates, with the right build id.
+    let files = paths.filter_map(|path| SymbolFile::open(&path).ok());
+    let files = files.filter(|file| !file.is_stripped() && is_of_module(file));
+    files.min_by_key(|file| !file.has_debug_information())
 }
 
 fn frames_from_system(calls: &[u64]) -> Vec<Vec<Frame>> {
@@ -53,7 +77,11 @@ fn frames_from_system(calls: &[u64]) -> Vec<Vec<Frame>> {
         backtrace::resolve(std::ptr::without_provenance_mut(call as usize + 1), |symbol| {
             let Some(name) = symbol.name() else { return };
             let file = symbol.filename().map(|file| file.to_string_lossy()).unwrap_or_default();
-            frames.push(Frame::new(&format!("{name:#}"), &file, symbol.lineno().unwrap_or(0)));
+            frames.push(Frame::of_symbol(
+                &format!("{name:#}"),
+                &file,
+                symbol.lineno().unwrap_or(0),
+            ));
         });
         frames
     };
@@ -76,7 +104,12 @@ impl SymbolFile {
         if !path.metadata()?.is_file() {
             return Err(not_a_program());
         }
-        // SAFETY: programs are replaced and not rewritten, as every process that runs one relies on.
+        // SAFETY: this is sound only while nobody changes the file in place, which no call can
+        // ensure. We take the risk that the standard library's backtraces and addr2line's `Loader`
+        // take, since a copy could cost more memory than a process near its limit has. Changing
+        // loaded code breaks its process anyway, and linkers replace a file rather than change it.
+        // That leaves a debug file or a `--binary` that is overwritten, as by `cp`, during the one
+        // look-up for which it is mapped: we may then read wrong names, or get a `SIGBUS`.
         let file = Self { path: path.into(), contents: unsafe { Mmap::map(&File::open(path)?) }? };
         file.object().map_err(|_| not_a_program())?;
         Ok(file)
@@ -95,13 +128,32 @@ impl SymbolFile {
         self.object().is_ok_and(|file| file.symbols().next().is_none() && !file.has_debug_symbols())
     }
 
-    /// The address that this file gives a module's code. The segment is known by its size, since a
-    /// debug file does not keep the program's offsets.
+    fn has_debug_information(&self) -> bool {
+        self.object().is_ok_and(|file| file.has_debug_symbols())
+    }
+
+    /// What a debug link knows its file by.
+    fn checksum(&self) -> u32 {
+        let mut crc = flate2::Crc::new();
+        crc.update(&self.contents);
+        crc.sum()
+    }
+
+    /// The address that this file gives the start of a module's code.
     pub(super) fn linked_address(&self, module: &Module) -> Option<u64> {
         let (object, bytes) =
             (self.object().ok()?, module.code.end.checked_sub(module.code.start)?);
-        let mut code = object.segments().filter(|segment| segment.permissions().executable());
-        code.find(|segment| segment.size() == bytes).map(|segment| segment.address())
+        let code = || object.segments().filter(|segment| segment.permissions().executable());
+        // Our own modules are known by their size, since a debug file does not keep the program's
+        // offsets. Other profilers round theirs to pages.
+        let exact = code().find(|segment| segment.size() == bytes);
+        exact.map(|segment| segment.address()).or_else(|| {
+            code().find_map(|segment| {
+                let (offset, length) = segment.file_range();
+                let lead = offset.checked_sub(module.file_offset).filter(|&lead| lead < bytes)?;
+                segment.address().checked_sub(lead).filter(|_| length > 0)
+            })
+        })
     }
 
     /// As [`frames_in`], from this file.
@@ -189,12 +241,14 @@ fn frames_at(call: u64, symbol: Option<&str>, debug: Option<&Loader>) -> Vec<Fra
         _ => {}
     }
     let frame = |(name, file, line): (String, &str, u32)| {
+        let frame = Frame::of_symbol(&name, file, line);
         // Without a path, all inlined closures and `async fn`s are called alike, and would merge.
-        let name = match name.starts_with('{') {
-            true => format!("{name} at {file}:{line}").into(),
-            false => demangle_auto(name.into(), None),
-        };
-        Frame::new(&name, file, line)
+        match frame.function.starts_with('{') {
+            true => {
+                Frame { function: format!("{} at {file}:{line}", frame.function).into(), ..frame }
+            }
+            false => frame,
+        }
     };
     found.into_iter().filter(|(name, ..)| !name.is_empty()).map(frame).collect()
 }

@@ -2,11 +2,11 @@
 
 use super::modules::{self, Module};
 use super::sampler::Unsampled;
+use super::symbols;
 use super::unwind::{Frames, GAP};
-use super::{plumbing, symbols};
 use crate::profile::Frame;
 use crate::profile::deep_stacks::TRUNCATED;
-use crate::profile::pprof::messages::Mapping;
+use crate::profile::names::libraries::leading_plumbing;
 use crate::profile::pprof::{Header, Map, ProfileWriter, Rounding};
 use crate::profile::samples::Samples;
 use std::io::{self, Write};
@@ -120,22 +120,7 @@ impl<'a, W: Write> NativeWriter<'a, W> {
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {
-        for (id, (module, &lacks_names)) in (1..).zip(self.modules.iter().zip(&self.lacks_names)) {
-            let mapping = Mapping {
-                id,
-                start: module.code.start,
-                limit: module.code.end,
-                file_offset: module.file_offset,
-                file: self.profile.string(&module.path),
-                build_id: self.profile.string(&module.build_id),
-                // Where names are missing, as in a stripped program, pprof looks for them itself.
-                has_functions: !lacks_names,
-            };
-            self.profile.batch.mappings.push(mapping);
-        }
-        if self.lacks_names.contains(&true) {
-            self.profile.batch.drop_frames = self.profile.string(plumbing::PATTERN);
-        }
+        self.profile.mappings(self.modules.iter().zip(self.lacks_names));
         self.profile.finish()
     }
 
@@ -151,8 +136,7 @@ impl<'a, W: Write> NativeWriter<'a, W> {
     fn start(&mut self, call: u64) -> Option<u64> {
         self.starts.get(&call).copied().unwrap_or_else(|| {
             let frames = self.frames.get(&call).map_or(&[][..], Vec::as_slice);
-            let start = match frames.iter().take_while(|frame| plumbing::is_plumbing(frame)).count()
-            {
+            let start = match leading_plumbing(frames) {
                 0 => Some(self.location(call)),
                 hidden if hidden == frames.len() => None,
                 hidden => Some(self.add_location(call, hidden)),
@@ -197,7 +181,7 @@ mod tests {
         write(sampler.samples(), Names::Within { spare_bytes: 0 }, &mut gzipped).unwrap();
         flate2::read::GzDecoder::new(&gzipped[..]).read_to_end(&mut bytes).unwrap();
         let profile = Profile::decode(&bytes[..]).unwrap();
-        assert!(profile.strings.iter().any(|name| name.starts_with("test::run_test")));
+        assert!(profile.strings.iter().any(|name| name.starts_with(b"test::run_test")));
         assert!(profile.functions.iter().all(|function| function.file == 0));
     }
 }

@@ -15,11 +15,14 @@ pub struct Profile {
     pub locations: Vec<Location>,
     #[prost(message, repeated, tag = "5")]
     pub functions: Vec<Function>,
-    #[prost(string, repeated, tag = "6")]
-    pub strings: Vec<String>,
+    /// They should be UTF-8, but a path need not be.
+    #[prost(bytes = "vec", repeated, tag = "6")]
+    pub strings: Vec<Vec<u8>>,
     /// A pattern for the names of frames that pprof cuts off, with all that they call.
     #[prost(uint64, tag = "7")]
     pub drop_frames: u64,
+    #[prost(uint64, tag = "8")]
+    pub keep_frames: u64,
     #[prost(uint64, tag = "9")]
     pub time_nanos: u64,
     #[prost(message, optional, tag = "11")]
@@ -90,6 +93,8 @@ pub struct Function {
     pub id: u64,
     #[prost(uint64, tag = "2")]
     pub name: u64,
+    #[prost(uint64, tag = "3")]
+    pub system_name: u64,
     #[prost(uint64, tag = "4")]
     pub file: u64,
 }

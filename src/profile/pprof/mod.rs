@@ -1,23 +1,36 @@
-//! Writes the pprof format, in little memory.
+//! The pprof format. This file writes it, in little memory.
 //!
 //! Protocol buffers that follow each other read as one, with their lists joined. So a profile goes
 //! out in batches, and only the tables that give each string and function its number stay.
 
 pub(super) mod messages;
+pub(super) mod read;
+pub(super) mod whole;
 
+use super::names::libraries::DROP_FRAMES;
+use super::native::Module;
 use super::samples::Snapshot;
 use super::sampling::Weight;
 use super::sites::Row;
 use crate::lockfree::sync::Relaxed;
 use flate2::{Compression, write::GzEncoder};
 use foldhash::fast::FixedState;
-use messages::{Function, Line, Location, Profile, ValueType};
+use messages::{Function, Line, Location, Mapping, Profile, ValueType};
 use prost::{Message, length_delimiter_len};
 use std::io::{self, Write};
 use std::time::SystemTime;
 
 /// The name of the frame that stands for all folded stacks.
-pub(super) const FOLDED: &str = "[too many stacks]";
+pub const FOLDED: &str = "[too many stacks]";
+/// The name and the unit of each of a sample's values.
+pub const SAMPLE_TYPES: [(&str, &str); 4] = [
+    ("alloc_objects", "count"),
+    ("alloc_space", "bytes"),
+    ("inuse_objects", "count"),
+    ("inuse_space", "bytes"),
+];
+/// Follows the number in the comment that gives the process's resident memory.
+pub const RESIDENT: &str = " bytes were resident in the process";
 /// A batch goes out once its samples take this much.
 const BATCH_BYTES: usize = 32 << 10;
 
@@ -27,9 +40,15 @@ pub(super) type Map<K, V> = std::collections::HashMap<K, V, FixedState>;
 /// A place in a program's source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
-    pub(super) function: Box<str>,
-    pub(super) file: Box<str>,
-    pub(super) line: u32,
+    #[doc(hidden)]
+    pub function: Box<str>,
+    /// The function's whole name, or empty if it has no other.
+    #[doc(hidden)]
+    pub system_name: Box<str>,
+    #[doc(hidden)]
+    pub file: Box<str>,
+    #[doc(hidden)]
+    pub line: u32,
 }
 
 impl Frame {
@@ -40,16 +59,18 @@ impl Frame {
             ..=1024 => text.into(),
             _ => text.chars().take(1024).collect(),
         };
-        Self { function: bounded(function), file: bounded(file), line }
+        Self { function: bounded(function), system_name: Box::default(), file: bounded(file), line }
     }
 }
 
 /// What a profile says about itself.
-pub(super) struct Header {
+#[derive(Debug, Default)]
+pub struct Header {
     /// The sampling interval, in bytes.
     pub period: u64,
     /// When it was taken, since 1970. It has no duration, which Parca would take for a delta.
     pub time_nanos: u64,
+    /// What it lacks, and what else is known of its process.
     pub comments: Vec<String>,
 }
 
@@ -62,10 +83,12 @@ impl Header {
             (samples.lost.load(Relaxed), "samples are missing: there was no room for them"),
         ];
         let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
+        let remarks = remarks.map(|(count, remark)| format!("{count} {remark}"));
+        let resident = crate::host::resident_bytes().map(|bytes| format!("{bytes}{RESIDENT}"));
         Self {
             period: samples.switch.period(),
             time_nanos: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64),
-            comments: remarks.map(|(count, remark)| format!("{count} {remark}")).collect(),
+            comments: remarks.chain(resident).collect(),
         }
     }
 }
@@ -106,8 +129,8 @@ pub(super) struct ProfileWriter<W: Write> {
     /// The numbers of the sample that is being added.
     sample: Vec<u8>,
     strings: Map<Box<str>, u64>,
-    /// From a name and a file, as strings, to the function's id.
-    functions: Map<(u64, u64), u64>,
+    /// From a name, a system name and a file, as strings, to the function's id.
+    functions: Map<[u64; 3], u64>,
     locations: u64,
 }
 
@@ -125,12 +148,7 @@ impl<W: Write> ProfileWriter<W> {
         writer.string("");
         let mut value_type =
             |name, unit| ValueType { name: writer.string(name), unit: writer.string(unit) };
-        let sample_types = vec![
-            value_type("alloc_objects", "count"),
-            value_type("alloc_space", "bytes"),
-            value_type("inuse_objects", "count"),
-            value_type("inuse_space", "bytes"),
-        ];
+        let sample_types = SAMPLE_TYPES.map(|(name, unit)| value_type(name, unit)).into();
         let period_type = Some(value_type("space", "bytes"));
         let comments = header.comments.iter().map(|text| writer.string(text)).collect();
         let Header { period, time_nanos, .. } = *header;
@@ -157,9 +175,9 @@ impl<W: Write> ProfileWriter<W> {
 
     /// Ends the sample whose locations were pushed. Samples are nearly all of a profile, and
     /// prost's general encoding of them would take longer than all the rest.
-    pub(super) fn end_sample(&mut self, values: [i64; 4]) -> io::Result<()> {
+    pub(super) fn end_sample(&mut self, values: impl IntoIterator<Item = i64>) -> io::Result<()> {
         let stack_bytes = self.sample.len();
-        values.iter().for_each(|value| push_varint(&mut self.sample, value.cast_unsigned()));
+        values.into_iter().for_each(|value| push_varint(&mut self.sample, value.cast_unsigned()));
         let (stack, values) = self.sample.split_at(stack_bytes);
         let field_bytes = |field: &[u8]| 1 + length_delimiter_len(field.len()) + field.len();
         push_field_header(&mut self.encoded, 2, field_bytes(stack) + field_bytes(values));
@@ -181,6 +199,26 @@ impl<W: Write> ProfileWriter<W> {
         self.end_sample(values)
     }
 
+    /// Adds all the modules, each with whether it has a call without a name. Their ids count from 1.
+    pub(super) fn mappings<'a>(&mut self, modules: impl Iterator<Item = (&'a Module, bool)>) {
+        for (id, (module, lacks_names)) in (1..).zip(modules) {
+            let mapping = Mapping {
+                id,
+                start: module.code.start,
+                limit: module.code.end,
+                file_offset: module.file_offset,
+                file: self.string(&module.path),
+                build_id: self.string(&module.build_id),
+                // Where names are missing, as in a stripped program, pprof looks for them itself.
+                has_functions: !lacks_names,
+            };
+            self.batch.mappings.push(mapping);
+            if lacks_names {
+                self.batch.drop_frames = self.string(DROP_FRAMES);
+            }
+        }
+    }
+
     pub(super) fn finish(mut self) -> io::Result<()> {
         self.write_batch()?;
         self.out.finish()?.flush()
@@ -189,17 +227,18 @@ impl<W: Write> ProfileWriter<W> {
     pub(super) fn string(&mut self, text: &str) -> u64 {
         self.strings.get(text).copied().unwrap_or_else(|| {
             let index = self.strings.len() as u64;
-            self.batch.strings.push(text.to_owned());
+            self.batch.strings.push(text.into());
             self.strings.insert(text.into(), index);
             index
         })
     }
 
     fn function(&mut self, frame: &Frame) -> u64 {
-        let (name, file) = (self.string(&frame.function), self.string(&frame.file));
+        let texts = [&frame.function, &frame.system_name, &frame.file];
+        let key @ [name, system_name, file] = texts.map(|text| self.string(text));
         let id = self.functions.len() as u64 + 1;
-        *self.functions.entry((name, file)).or_insert_with(|| {
-            self.batch.functions.push(Function { id, name, file });
+        *self.functions.entry(key).or_insert_with(|| {
+            self.batch.functions.push(Function { id, name, system_name, file });
             id
         })
     }
