@@ -3,13 +3,19 @@
 //! The library, the C library and the preloaded libraries share this. It is not part of the
 //! public API, and can change in any release.
 
+pub mod environment;
 mod float_environment;
 pub mod fork;
+mod log_file;
+mod output;
+#[cfg(unix)]
+pub mod preload;
 mod resident;
 #[cfg(unix)]
 mod signals;
 
 pub use float_environment::with_default_floats;
+pub use log_file::LogFile;
 pub use resident::resident_bytes;
 #[cfg(unix)]
 pub use signals::BlockedSignals;

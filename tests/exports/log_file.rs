@@ -97,3 +97,133 @@ fn the_lines_of_several_processes_never_interleave() {
         assert!(found.len() == 4000 && found == expected);
     });
 }
+
+/// The writer itself, on a thread that takes signals, as the libgc adapter uses it.
+#[cfg(target_os = "linux")]
+mod on_a_hosts_thread {
+    use super::*;
+    use gc_tracer::host::LogFile;
+    use std::fs::File;
+    use std::io::{self, ErrorKind, Read, Write};
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    fn log_to(descriptor: &impl AsRawFd) -> LogFile {
+        LogFile::create(format!("/dev/fd/{}", descriptor.as_raw_fd()).as_ref()).unwrap()
+    }
+
+    fn append(log: &mut LogFile, mut line: &str) -> Result<(), ErrorKind> {
+        log.append(&mut line).map_err(|error| error.kind())
+    }
+
+    fn replace(descriptor: i32, with: &File) {
+        // SAFETY: the test has its own process, in which nothing else uses the descriptor.
+        assert_eq!(unsafe { libc::dup2(with.as_raw_fd(), descriptor) }, descriptor);
+    }
+
+    fn die_of(signal: i32) {
+        // SAFETY: it sets no handler.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+
+    fn named_pipe(folder: &Path) -> std::path::PathBuf {
+        let path = folder.join("gc.pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        path
+    }
+
+    #[test]
+    fn a_closed_pipe_and_a_limit_on_files_raise_no_signal() {
+        in_own_process(|| {
+            let ((reader, writer), file) = (io::pipe().unwrap(), tempfile::tempfile().unwrap());
+            drop(reader);
+            limit_files_to(Some(0));
+            die_of(libc::SIGPIPE);
+            die_of(libc::SIGXFSZ);
+            assert_eq!(append(&mut log_to(&writer), "a\n"), Err(ErrorKind::BrokenPipe));
+            assert_eq!(append(&mut log_to(&file), "a\n"), Err(ErrorKind::FileTooLarge));
+        });
+    }
+
+    #[test]
+    fn the_hosts_own_pending_signal_stays() {
+        in_own_process(|| {
+            let (_, mut writer) = io::pipe().unwrap();
+            let _blocked = host::BlockedSignals::new();
+            writer.write_all(b"the host's").unwrap_err();
+            append(&mut log_to(&writer), "a\n").unwrap_err();
+            // SAFETY: a signal set is plain data, and the pointers are to our own.
+            unsafe {
+                let mut pending = std::mem::zeroed();
+                libc::sigpending(&mut pending);
+                assert_eq!(libc::sigismember(&pending, libc::SIGPIPE), 1);
+            }
+        });
+    }
+
+    #[test]
+    fn a_full_pipe_or_socket_is_not_waited_for_and_has_whole_lines() {
+        fn fill(mut reader: impl Read, writer: impl AsRawFd) {
+            let (mut log, line) = (log_to(&writer), "x".repeat(999) + "\n");
+            let written = (0..).take_while(|_| append(&mut log, &line).is_ok()).count();
+            assert_eq!(append(&mut log, &line), Err(ErrorKind::WouldBlock));
+            drop(writer);
+            assert!(
+                written > 0 && io::read_to_string(&mut reader).unwrap() == line.repeat(written)
+            );
+        }
+        in_own_process(|| {
+            let (pipe, sockets) = (io::pipe().unwrap(), UnixStream::pair().unwrap());
+            fill(pipe.0, pipe.1);
+            fill(sockets.0, sockets.1);
+        });
+    }
+
+    #[test]
+    fn neither_a_pipe_with_no_reader_nor_a_locked_file_is_waited_for() {
+        in_own_process(|| {
+            let folder = tempfile::tempdir().unwrap();
+            append(&mut LogFile::create(&named_pipe(folder.path())).unwrap(), "a\n").unwrap_err();
+            let path = folder.path().join("gc.log");
+            let locked = File::create(&path).unwrap();
+            locked.lock().unwrap();
+            append(&mut LogFile::create(&path).unwrap(), "a\n").unwrap();
+            assert_eq!(read(&path), "a\n");
+        });
+    }
+
+    #[test]
+    fn lines_and_the_hosts_output_in_one_file_do_not_overwrite_each_other() {
+        in_own_process(|| {
+            let folder = tempfile::tempdir().unwrap();
+            let (path, link) = (folder.path().join("out"), folder.path().join("link"));
+            std::os::unix::fs::symlink("/dev/stdout", &link).unwrap();
+            for name in [Path::new("/dev/stdout"), Path::new("/proc/self/fd/1"), &link, &path] {
+                let mut output = File::create(&path).unwrap();
+                replace(1, &output);
+                let mut log = LogFile::create(name).unwrap();
+                for _ in 0..2 {
+                    append(&mut log, "ours\n").unwrap();
+                    output.write_all(b"the host's\n").unwrap();
+                }
+                assert_eq!(read(&path), "ours\nthe host's\n".repeat(2), "{name:?}");
+            }
+        });
+    }
+
+    #[test]
+    fn a_descriptor_that_became_the_hosts_is_neither_written_nor_closed() {
+        in_own_process(|| {
+            let folder = tempfile::tempdir().unwrap();
+            let (pipe, data) = (named_pipe(folder.path()), folder.path().join("data"));
+            let hosts = File::create(&data).unwrap();
+            let mut logs = [pipe, "/dev/stdout".into()].map(|path| LogFile::create(&path).unwrap());
+            let reused = || (hosts.as_raw_fd() + 1..20).chain([1]);
+            reused().for_each(|number| replace(number, &hosts));
+            assert!(logs.iter_mut().all(|log| append(log, "a\n").is_err()));
+            drop(logs);
+            assert_eq!(read(&data), "");
+            assert!(reused().all(|n| fs::read_link(format!("/dev/fd/{n}")).unwrap() == data));
+        });
+    }
+}

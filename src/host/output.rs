@@ -1,0 +1,108 @@
+//! Writes that cost the host nothing when they fail: they raise no signal, and wait for no reader.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+
+/// Options with which neither opening nor writing waits, and no terminal becomes the host's own.
+pub(super) fn without_waiting() -> OpenOptions {
+    #[cfg_attr(not(unix), expect(unused_mut))]
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(
+        &mut options,
+        libc::O_NONBLOCK | libc::O_NOCTTY,
+    );
+    options
+}
+
+/// One `write`, after which the host gets no `SIGPIPE` or `SIGXFSZ` that the write raised.
+#[cfg(target_os = "linux")]
+pub(super) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
+    let _blocked = super::BlockedSignals::new();
+    // SAFETY: signal sets and times are plain data, and each call gets pointers to our own.
+    unsafe {
+        let (mut earlier, mut ours, no_wait) = std::mem::zeroed();
+        libc::sigpending(&mut earlier);
+        let result = file.write(bytes);
+        if !result.as_ref().is_ok_and(|&written| written == bytes.len()) {
+            // A signal that was pending before is the host's own, and stays.
+            for signal in [libc::SIGPIPE, libc::SIGXFSZ] {
+                if libc::sigismember(&earlier, signal) == 0 {
+                    libc::sigaddset(&mut ours, signal);
+                }
+            }
+            libc::sigtimedwait(&ours, std::ptr::null_mut(), &no_wait);
+        }
+        result
+    }
+}
+
+/// Here only the monitor's threads write, and they block signals for good.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
+    file.write(bytes)
+}
+
+#[cfg(unix)]
+pub(super) use descriptors::*;
+
+#[cfg(unix)]
+mod descriptors {
+    use super::{without_waiting, write_without_signals};
+    use arrayvec::ArrayString;
+    use std::fmt::Write;
+    use std::fs::{File, Metadata};
+    use std::io;
+    use std::mem::ManuallyDrop;
+    use std::os::fd::{FromRawFd, RawFd};
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+    /// A descriptor that the host can close and use again, with the file that it had when we met it.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Descriptor {
+        pub number: RawFd,
+        device_and_inode: (u64, u64),
+    }
+
+    impl Descriptor {
+        /// `None` if it is not open.
+        pub fn new(number: RawFd) -> Option<Self> {
+            let file = borrow(number).metadata().ok()?;
+            Some(Self { number, device_and_inode: (file.dev(), file.ino()) })
+        }
+
+        pub fn had(self, file: &Metadata) -> bool {
+            self.device_and_inode == (file.dev(), file.ino())
+        }
+
+        /// Its file, unless the host has closed or replaced that.
+        pub fn file(self) -> Option<Metadata> {
+            borrow(self.number).metadata().ok().filter(|file| self.had(file))
+        }
+
+        /// Writes at the offset that the host's own writes use, so that neither overwrites the other.
+        pub fn write(self, bytes: &[u8]) -> io::Result<usize> {
+            let file = self.file().ok_or(io::Error::from_raw_os_error(libc::EBADF))?;
+            // The descriptor's flags are the host's, so a pipe is opened again with ours.
+            if cfg!(target_os = "linux") && file.file_type().is_fifo() {
+                let mut path = ArrayString::<32>::new();
+                let _ = write!(path, "/proc/self/fd/{}", self.number);
+                if let Ok(pipe) = without_waiting().write(true).open(path.as_str()) {
+                    return write_without_signals(&pipe, bytes);
+                }
+            }
+            // That cannot be done for a socket, or after `setuid`, so we ask whether there is room.
+            let mut request = libc::pollfd { fd: self.number, events: libc::POLLOUT, revents: 0 };
+            // SAFETY: the pointer is to one request of our own.
+            match unsafe { libc::poll(&mut request, 1, 0) } {
+                1 => write_without_signals(&borrow(self.number), bytes),
+                _ => Err(io::ErrorKind::WouldBlock.into()),
+            }
+        }
+    }
+
+    fn borrow(number: RawFd) -> ManuallyDrop<File> {
+        // SAFETY: the file is never dropped, so it closes nothing. A call on a closed one only fails.
+        ManuallyDrop::new(unsafe { File::from_raw_fd(number) })
+    }
+}

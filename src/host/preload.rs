@@ -1,0 +1,68 @@
+//! What a library needs when it is preloaded into a program that knows nothing of it.
+
+use super::output::Descriptor;
+use super::{keeping_errno, with_default_floats};
+use std::ffi::{CStr, c_void};
+use std::io::{Cursor, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::{fmt, mem};
+
+/// The definition of `name` that the program would have had without the calling library.
+///
+/// It takes the loader's lock, and calls `malloc` and `free` if there is no such definition.
+///
+/// # Safety
+/// `F` must be the type of a pointer to that function or variable.
+pub unsafe fn next_definition<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the scope is one that `dlsym` knows, and the caller vouches for the type.
+    unsafe { definition_in(libc::RTLD_NEXT, name) }
+}
+
+/// The same, within `scope`.
+///
+/// # Safety
+/// `scope` must be `RTLD_NEXT`, `RTLD_DEFAULT` or an open handle from `dlopen`, which stays open
+/// while the result is used. `F` must be the type of a pointer to that function or variable.
+pub unsafe fn definition_in<F>(scope: *mut c_void, name: &CStr) -> Option<F> {
+    const { assert!(size_of::<F>() == size_of::<*mut c_void>()) };
+    // SAFETY: the name ends in a zero byte, and the caller vouches for the scope and the type.
+    keeping_errno(|| unsafe {
+        let address = libc::dlsym(scope, name.as_ptr());
+        if address.is_null() {
+            // The program must not find our failure in its own next call of this.
+            libc::dlerror();
+            return None;
+        }
+        Some(mem::transmute_copy(&address))
+    })
+}
+
+/// Runs our code inside one of the host's calls. The host's `errno` and floating-point environment
+/// stay as they were, and a panic gives `None`.
+#[inline]
+pub fn as_guest<R>(work: impl FnOnce() -> R) -> Option<R> {
+    keeping_errno(|| with_default_floats(|| panic::catch_unwind(AssertUnwindSafe(work)).ok()))
+}
+
+/// One of our environment variables, unless it is empty. A set-user-id program has none, since its
+/// caller must not choose which files it writes.
+///
+/// Call it while the library is loaded. Later, it could race with the host's `setenv`.
+#[cfg(target_os = "linux")]
+pub fn variable(name: &str) -> Option<std::ffi::OsString> {
+    // SAFETY: the call only reads what the kernel passed to the process.
+    let is_secure = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    std::env::var_os(name).filter(|value| !value.is_empty() && !is_secure)
+}
+
+/// Prints `gc-tracer: ` and up to a kilobyte of `message` on standard error, in one write.
+///
+/// It takes no lock and no memory, keeps `errno`, raises no signal and waits for no pipe.
+pub fn print_line(message: impl fmt::Display) {
+    let mut line = [0; 1024];
+    let mut text = Cursor::new(&mut line[..1023]);
+    let _ = write!(text, "gc-tracer: {message}");
+    let end = text.position() as usize;
+    line[end] = b'\n';
+    keeping_errno(|| Descriptor::new(libc::STDERR_FILENO).map(|out| out.write(&line[..=end])));
+}
