@@ -66,3 +66,33 @@ pub fn print_line(message: impl fmt::Display) {
     line[end] = b'\n';
     keeping_errno(|| Descriptor::new(libc::STDERR_FILENO).map(|out| out.write(&line[..=end])));
 }
+
+/// glibc's own allocator, as a preloaded library's `#[global_allocator]`. The `malloc` that the
+/// program uses may be the very code that has called us, with its lock held.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[derive(Debug)]
+pub struct OwnAllocator;
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub use std::alloc::System as OwnAllocator;
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+const _: () = {
+    unsafe extern "C" {
+        fn __libc_memalign(alignment: usize, size: usize) -> *mut u8;
+        fn __libc_free(block: *mut u8);
+    }
+
+    // SAFETY: the two functions keep the contract of `memalign` and `free`.
+    unsafe impl std::alloc::GlobalAlloc for OwnAllocator {
+        unsafe fn alloc(&self, layout: std::alloc::Layout) -> *mut u8 {
+            // SAFETY: a layout's alignment is a power of two.
+            unsafe { __libc_memalign(layout.align(), layout.size()) }
+        }
+
+        unsafe fn dealloc(&self, block: *mut u8, _: std::alloc::Layout) {
+            // SAFETY: the caller got the block from `alloc`.
+            unsafe { __libc_free(block) }
+        }
+    }
+};
