@@ -133,11 +133,11 @@ impl Drop for SharedFile {
 
 #[cfg(unix)]
 mod unix {
-    use super::super::output::{Descriptor, without_waiting};
-    use std::os::fd::{IntoRawFd, RawFd};
+    use super::super::output::{Descriptor, number_named_by, without_waiting};
+    use std::io;
+    use std::os::fd::IntoRawFd;
     use std::os::unix::fs::FileTypeExt;
     use std::path::Path;
-    use std::{io, iter};
 
     /// The descriptor that outlasts an append, for the few logs that have one.
     #[derive(Debug)]
@@ -197,20 +197,5 @@ mod unix {
     fn flags(descriptor: Descriptor) -> libc::c_int {
         // SAFETY: it only reads the flags.
         unsafe { libc::fcntl(descriptor.number, libc::F_GETFL) }
-    }
-
-    /// The number N, if `path` leads to `/dev/fd/N` by any symbolic links.
-    fn number_named_by(path: &Path) -> Option<RawFd> {
-        /// As many symbolic links in a row as Linux follows.
-        const MOST_LINKS: usize = 40;
-        let descriptors = Path::new("/dev/fd").canonicalize().ok()?;
-        let steps = iter::successors(Some(path.to_owned()), |link| {
-            Some(link.parent()?.join(link.read_link().ok()?))
-        });
-        let last = steps.take(MOST_LINKS).find(|step| {
-            step.parent().and_then(|folder| folder.canonicalize().ok()).as_ref()
-                == Some(&descriptors)
-        })?;
-        last.file_name()?.to_str()?.parse().ok()
     }
 }

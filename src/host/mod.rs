@@ -7,7 +7,7 @@ pub mod environment;
 mod float_environment;
 pub mod fork;
 mod log_file;
-mod output;
+pub(crate) mod output;
 #[cfg(unix)]
 pub mod preload;
 mod resident;

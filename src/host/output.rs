@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 
 /// Options with which neither opening nor writing waits, and no terminal becomes the host's own.
-pub(super) fn without_waiting() -> OpenOptions {
+pub(crate) fn without_waiting() -> OpenOptions {
     #[cfg_attr(not(unix), expect(unused_mut))]
     let mut options = File::options();
     #[cfg(unix)]
@@ -17,7 +17,7 @@ pub(super) fn without_waiting() -> OpenOptions {
 
 /// One `write`, after which the host gets no `SIGPIPE` or `SIGXFSZ` that the write raised.
 #[cfg(target_os = "linux")]
-pub(super) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
+pub(crate) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
     let _blocked = super::BlockedSignals::new();
     // SAFETY: signal sets and times are plain data, and each call gets pointers to our own.
     unsafe {
@@ -39,12 +39,12 @@ pub(super) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result
 
 /// Here only the monitor's threads write, and they block signals for good.
 #[cfg(not(target_os = "linux"))]
-pub(super) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
+pub(crate) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
     file.write(bytes)
 }
 
 #[cfg(unix)]
-pub(super) use descriptors::*;
+pub(crate) use descriptors::*;
 
 #[cfg(unix)]
 mod descriptors {
@@ -52,10 +52,11 @@ mod descriptors {
     use arrayvec::ArrayString;
     use std::fmt::Write;
     use std::fs::{File, Metadata};
-    use std::io;
     use std::mem::ManuallyDrop;
     use std::os::fd::{FromRawFd, RawFd};
     use std::os::unix::fs::{FileTypeExt, MetadataExt};
+    use std::path::Path;
+    use std::{io, iter};
 
     /// A descriptor that the host can close and use again, with the file that it had when we met it.
     #[derive(Clone, Copy, Debug)]
@@ -99,6 +100,21 @@ mod descriptors {
                 _ => Err(io::ErrorKind::WouldBlock.into()),
             }
         }
+    }
+
+    /// The number N, if `path` leads to `/dev/fd/N` by any symbolic links.
+    pub fn number_named_by(path: &Path) -> Option<RawFd> {
+        /// As many symbolic links in a row as Linux follows.
+        const MOST_LINKS: usize = 40;
+        let descriptors = Path::new("/dev/fd").canonicalize().ok()?;
+        let steps = iter::successors(Some(path.to_owned()), |link| {
+            Some(link.parent()?.join(link.read_link().ok()?))
+        });
+        let last = steps.take(MOST_LINKS).find(|step| {
+            step.parent().and_then(|folder| folder.canonicalize().ok()).as_ref()
+                == Some(&descriptors)
+        })?;
+        last.file_name()?.to_str()?.parse().ok()
     }
 
     fn borrow(number: RawFd) -> ManuallyDrop<File> {
