@@ -8,7 +8,8 @@ use crate::estimate::{DEFAULT_HISTORY, LONGEST_HISTORY};
 use crate::lockfree::sync::unmodelled::Arc;
 use crate::log;
 use crate::record::{Shared, Timebase, flight::Flight};
-use crate::values::{Name, Phase, PhaseClass, PhaseTable};
+use crate::values::{Name, Phase, PhaseClass, PhaseTable, Thread};
+use std::time::{Duration, Instant};
 use std::{error, fmt};
 
 const LONGEST_PHASE_NAME: usize = 64;
@@ -31,6 +32,8 @@ pub struct TracerBuilder {
     history: usize,
     reentrant: bool,
     cpu_usage: bool,
+    is_calibrated: bool,
+    awaited_threads: Option<fn() -> Vec<Thread>>,
     timeline_events: Option<usize>,
 }
 
@@ -43,6 +46,8 @@ impl TracerBuilder {
             history: DEFAULT_HISTORY,
             reentrant: false,
             cpu_usage: false,
+            is_calibrated: true,
+            awaited_threads: None,
             timeline_events: None,
         }
     }
@@ -94,11 +99,27 @@ impl TracerBuilder {
         self
     }
 
-    /// Records the process's CPU time, major page faults and preemptions during each pause, by which a starved
-    /// or swapping process is told from a slow collector. That takes two system calls a pause.
+    /// Records the process's CPU time, major page faults and preemptions during each pause, by which
+    /// a starved, sleeping or swapping process is told from a slow collector. That takes three
+    /// system calls a pause, and on Linux one more for each of the first 64 mutators.
     /// There are no such figures with a replaced [`clock`](Self::clock), or outside Unix.
     pub fn cpu_usage(&mut self, is_on: bool) -> &mut Self {
         self.cpu_usage = is_on;
+        self
+    }
+
+    /// Makes the default clock the system's monotonic one, which is slower to read than the
+    /// processor's counter, but needs no calibration.
+    #[doc(hidden)]
+    pub fn uncalibrated_clock(&mut self) -> &mut Self {
+        self.is_calibrated = false;
+        self
+    }
+
+    /// For a host whose mutators have no recorders: `list` says which threads a pause waits for.
+    #[doc(hidden)]
+    pub fn awaited_threads(&mut self, list: fn() -> Vec<Thread>) -> &mut Self {
+        self.awaited_threads = Some(list);
         self
     }
 
@@ -115,15 +136,28 @@ impl TracerBuilder {
     /// Builds a tracer, whose time starts now. The first in a process that uses the default clock
     /// calibrates it, for up to 200 ms.
     pub fn build(&self) -> Tracer {
-        let timebase = self.clock.clone().map_or_else(Timebase::system, Timebase::from_clock);
-        let shared = Shared::new(
+        let timebase = match &self.clock {
+            Some(clock) => Timebase::from_clock(Arc::clone(clock)),
+            None if self.is_calibrated => Timebase::system(),
+            None => Timebase::from_clock(Arc::new(MonotonicClock(Instant::now()))),
+        };
+        let mut shared = Shared::new(
             self.name,
             self.phases.clone(),
             timebase,
             self.timeline_events.map(Flight::new),
         );
+        shared.awaited_threads = self.awaited_threads;
         let ledger = Ledger::new(&shared, self.history, self.reentrant);
         Tracer::from_parts(ledger, Outlets::new(shared, self.cpu_usage && self.clock.is_none()))
+    }
+}
+
+struct MonotonicClock(Instant);
+
+impl Clock for MonotonicClock {
+    fn now(&self) -> Duration {
+        self.0.elapsed()
     }
 }
 

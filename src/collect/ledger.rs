@@ -9,7 +9,7 @@ use super::outcome::{Outcome, Progress};
 use super::pauses::{Pause, Pauses};
 use super::totals::Lifetime;
 use crate::estimate::{Estimators, Interval, PauseHistogram, SHORTEST_SAMPLE};
-use crate::record::{Account, ProcessUsage, Settlement, Shared, Sink};
+use crate::record::{Account, PauseUsage, Settlement, Shared, Sink};
 use crate::values::{Allocated, Anomaly, Collection, Kind, MARKING, Name, Nanos, Tally};
 use crate::values::{LastToStop, PhaseSteps, Roles, Thread, TracerId, survival_percent};
 use std::mem::take;
@@ -25,7 +25,7 @@ pub(super) trait Outlet {
     fn pause_began(&mut self);
     fn world_stopped(&mut self);
     /// Tells other threads that the pause is over, and returns what the process used during it.
-    fn close_pause(&mut self) -> Option<ProcessUsage>;
+    fn close_pause(&mut self, length: Nanos) -> Option<PauseUsage>;
     /// See [`Shared::settle`]. It looks for the last thread to stop if `ends_pause`.
     fn settle(
         &self,
@@ -324,7 +324,7 @@ impl Ledger {
             self.anomaly(Anomaly::UnmatchedCall, 1);
             return None;
         };
-        let pause = Pause { start, length, time_to_safepoint, usage: outlet.close_pause() };
+        let pause = Pause { start, length, time_to_safepoint, usage: outlet.close_pause(length) };
         self.lifetime.add_pause(pause);
         self.histogram.add(pause.length);
         self.extend_interval(Interval { paused: pause.length, ..Interval::default() });

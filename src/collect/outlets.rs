@@ -6,7 +6,7 @@ use super::pauses::Pause;
 use super::reader::Publisher;
 use crate::lockfree::sync::Arc;
 use crate::record::flight::PauseEvent;
-use crate::record::{PauseState, ProcessUsage, Settlement, Shared, Ticks};
+use crate::record::{CpuMeter, PauseState, PauseUsage, Settlement, Shared, Ticks};
 use crate::values::{Collection, HeapSize, Kind, LastToStop, NameWords, Nanos, Roles, Thread};
 use std::time::SystemTime;
 
@@ -16,8 +16,7 @@ pub(super) struct Outlets {
     pub last_drain: Ticks,
     /// The open pause, or else the last one, as other threads were told of it.
     pause: PauseState,
-    wants_usage: bool,
-    usage_before_pause: Option<ProcessUsage>,
+    cpu_meter: Option<CpuMeter>,
     /// `None` until somebody asks for a reader.
     pub publisher: Option<Publisher>,
     #[cfg(feature = "subscribe")]
@@ -31,8 +30,7 @@ impl Outlets {
         Self {
             last_drain: created,
             pause: PauseState::default(),
-            wants_usage,
-            usage_before_pause: None,
+            cpu_meter: wants_usage.then(CpuMeter::new),
             shared: Arc::new(shared),
             publisher: None,
             #[cfg(feature = "subscribe")]
@@ -71,16 +69,17 @@ impl Outlet for Outlets {
 
     fn pause_began(&mut self) {
         self.shared.pause.begin(&mut self.pause, self.last_drain);
-        self.usage_before_pause = self.wants_usage.then(ProcessUsage::now).flatten();
+        self.cpu_meter.iter_mut().for_each(|meter| meter.begin(&self.shared));
     }
 
     fn world_stopped(&mut self) {
         self.shared.pause.world_stopped(&mut self.pause, self.last_drain);
+        self.cpu_meter.iter_mut().for_each(|meter| meter.world_stopped(&self.shared, &self.pause));
     }
 
-    fn close_pause(&mut self) -> Option<ProcessUsage> {
+    fn close_pause(&mut self, length: Nanos) -> Option<PauseUsage> {
         self.shared.pause.end(&mut self.pause, self.last_drain);
-        self.usage_before_pause.and_then(|before| Some(ProcessUsage::now()?.since(before)))
+        self.cpu_meter.as_ref()?.end(length)
     }
 
     fn settle(

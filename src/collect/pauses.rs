@@ -1,8 +1,8 @@
 //! The pauses of one collection.
 
 use super::Outcome;
-use crate::record::ProcessUsage;
-use crate::values::{Collection, LastToStop, Nanos, Thread};
+use crate::record::PauseUsage;
+use crate::values::{Collection, LastToStop, Nanos, Scheduling, Thread};
 
 /// One pause that has ended.
 #[derive(Clone, Copy, Default)]
@@ -10,7 +10,7 @@ pub(super) struct Pause {
     pub start: Nanos,
     pub length: Nanos,
     pub time_to_safepoint: Option<Nanos>,
-    pub usage: Option<ProcessUsage>,
+    pub usage: Option<PauseUsage>,
 }
 
 /// The pauses of a collection so far, and the reasons given with them.
@@ -22,9 +22,12 @@ pub(super) struct Pauses {
     longest: Nanos,
     last: Nanos,
     time_to_safepoint: Option<Nanos>,
-    usage: Option<ProcessUsage>,
-    /// That of the longest pause, which is the one that a verdict is about.
+    cpu_time: Option<Nanos>,
+    major_faults: Option<u64>,
+    preemptions: Option<u64>,
+    /// These two are those of the longest pause, which is the one that a verdict is about.
     last_to_stop: Option<LastToStop<Option<Thread>>>,
+    scheduling: Scheduling,
     reason: Option<&'static str>,
     collector_reason: Option<&'static str>,
 }
@@ -41,13 +44,16 @@ impl Pauses {
         self.sum += pause.length;
         if pause.length >= self.longest {
             (self.longest, self.last_to_stop) = (pause.length, last_to_stop);
+            self.scheduling = pause.usage.unwrap_or_default().scheduling;
         }
         self.last = pause.length;
         if let Some(wait) = pause.time_to_safepoint {
             *self.time_to_safepoint.get_or_insert_default() += wait;
         }
-        if let Some(usage) = pause.usage {
-            self.usage.get_or_insert_default().merge(usage);
+        if let Some(PauseUsage { whole, .. }) = pause.usage {
+            *self.cpu_time.get_or_insert_default() += whole.cpu_time;
+            *self.major_faults.get_or_insert_default() += whole.major_faults;
+            self.preemptions = whole.preemptions.map(|more| self.preemptions.unwrap_or(0) + more);
         }
         self.reason = outcome.reason.or(self.reason);
         self.collector_reason = outcome.collector_reason.or(self.collector_reason);
@@ -65,9 +71,9 @@ impl Pauses {
         record.longest_pause = self.longest.into();
         record.last_pause = self.last.into();
         record.time_to_safepoint = self.time_to_safepoint.map(Into::into);
-        record.cpu_time = self.usage.map(|usage| usage.cpu_time.into());
-        record.major_faults = self.usage.map(|usage| usage.major_faults);
-        record.preemptions = self.usage.map(|usage| usage.preemptions);
+        record.cpu_time = self.cpu_time.map(Into::into);
+        (record.major_faults, record.preemptions) = (self.major_faults, self.preemptions);
+        record.roles.scheduling = self.scheduling;
         if let Some(LastToStop { who, late, alone }) = self.last_to_stop {
             record.roles.last_to_stop =
                 Some(LastToStop { who: record.roles.name(who), late, alone });

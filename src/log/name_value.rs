@@ -129,6 +129,12 @@ impl Pairs<'_, '_> {
         self.optional(Key::CpuTime, record.cpu_time.map(Millis::<3>))?;
         self.optional(Key::MajorFaults, record.major_faults)?;
         self.optional(Key::Preemptions, record.preemptions)?;
+        let (scheduling, millis) =
+            (record.roles.scheduling, |time: Nanos| Millis::<3>(time.into()));
+        self.optional(Key::StoppingCpuTime, scheduling.stopping_cpu_time.map(millis))?;
+        self.optional(Key::LateCpuTime, scheduling.late_cpu_time.map(millis))?;
+        self.optional(Key::Sleeps, scheduling.sleeps)?;
+        self.optional(Key::ProcessThreads, scheduling.threads)?;
         self.optional(Key::LongestMutatorStep, record.longest_mutator_step.map(Millis::<3>))?;
         self.roles(record)?;
         self.optional(Key::History, Some(record.rates.history).filter(|&n| n != DEFAULT_HISTORY))?;

@@ -166,11 +166,7 @@ impl Shared {
         let mut workers = ArrayVec::<ArgMax<'_>, PHASE_SLOTS>::new();
         let affected = settlement.affected();
         self.revisit(|buffer| {
-            if let Some((pause, stamp)) =
-                ended.and_then(|pause| Some((pause, buffer.arrival.at(pause)?)))
-            {
-                arrivals.add(buffer, stamp, stamp.lateness(pause));
-            }
+            ended.inspect(|pause| arrivals.add(buffer, pause));
             let (accounts, total) = (&buffer.accounts, buffer.drained_bytes());
             if let Some(samples) = settlement.interval_samples {
                 let (start, end) = (
@@ -188,14 +184,10 @@ impl Shared {
             slots() != [0; 3] || accounts.interval_start.position() != total
         });
 
-        let last_to_stop = arrivals.last.map(|(buffer, stamp)| {
-            let time = |ticks| self.nanos(Ticks(ticks));
-            let who = buffer.owner.read(|owner| stamp.is_by(owner.epoch()).then(|| owner.thread()));
-            LastToStop {
-                who,
-                late: time(arrivals.latest),
-                alone: time(arrivals.latest - arrivals.second_latest),
-            }
+        let last_to_stop = arrivals.last.map(|_| LastToStop {
+            who: arrivals.last_thread(),
+            late: self.nanos(Ticks(arrivals.latest)),
+            alone: self.nanos(Ticks(arrivals.latest - arrivals.second_latest)),
         });
         // There is room for few names, so the parts that matter most come first.
         roles.name(last_to_stop.and_then(|last| last.who));
@@ -216,14 +208,29 @@ impl Shared {
         }
         last_to_stop
     }
+
+    /// The last mutator to stop for the open pause, if it can be named.
+    pub(super) fn last_to_stop(&self, pause: &PauseState) -> Option<Thread> {
+        let mut arrivals = Arrivals::default();
+        self.all_buffers().for_each(|(_, buffer)| arrivals.add(buffer, pause));
+        arrivals.last_thread()
+    }
 }
 
 impl<'a> Arrivals<'a> {
-    fn add(&mut self, buffer: &'a Buffer, stamp: Stamp, late: u64) {
+    #[inline]
+    fn add(&mut self, buffer: &'a Buffer, pause: &PauseState) {
+        let Some(stamp) = buffer.arrival.at(pause) else { return };
+        let late = stamp.lateness(pause);
         self.second_latest = self.second_latest.max(late.min(self.latest));
         if late > self.latest || self.last.is_none() {
             (self.last, self.latest) = (Some((buffer, stamp)), late);
         }
+    }
+
+    fn last_thread(&self) -> Option<Thread> {
+        let (buffer, stamp) = self.last?;
+        buffer.owner.read(|owner| stamp.is_by(owner.epoch()).then(|| owner.thread()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod attribution;
 mod buffer;
+mod cpu_meter;
 pub(crate) mod flight;
 mod host_counter;
 pub mod local;
@@ -18,12 +19,12 @@ mod timer;
 
 pub(crate) use attribution::{Account, Settlement};
 pub(crate) use buffer::{Role, Sink};
+pub(crate) use cpu_meter::{CpuMeter, PauseUsage};
 pub use host_counter::HostCounter;
 pub(crate) use pause_state::PauseState;
 pub use recorder::Recorder;
 pub use recorders::{OpenPause, RecorderTotals, Recorders};
 pub use safepoint::Safepoint;
 pub(crate) use shared::Shared;
-pub(crate) use system::ProcessUsage;
 pub(crate) use timebase::{Ticks, Timebase};
 pub use timer::Timer;

@@ -87,24 +87,30 @@ impl Recorders {
         let (shared, pause) = (&self.0, self.0.pause.open_pause()?);
         let length =
             shared.timebase.between(pause.began, shared.timebase.now()).unwrap_or_default();
-        let is_awaited = |role| role == Role::Mutator && pause.stage == PauseState::STOPPING;
-        let not_stopped =
-            shared.all_buffers().filter(|&(role, _)| is_awaited(role)).filter_map(|(_, buffer)| {
-                buffer.owner.read(|owner| {
-                    let has_stopped =
-                        buffer.arrival.at(&pause).is_some_and(|stamp| stamp.is_by(owner.epoch()));
-                    (buffer.owner.is_still(owner.epoch()) && !has_stopped).then(|| owner.thread())
-                })
-            });
+        let not_stopped = match shared.awaited_threads {
+            _ if pause.stage != PauseState::STOPPING => Vec::new(),
+            Some(list) => list(),
+            None => self.mutators_not_stopped(&pause).collect(),
+        };
         let open = OpenPause {
             tracer_id: shared.id,
             heap_name: shared.name,
             number: pause.number,
             length: length.into(),
-            not_stopped: not_stopped.collect(),
+            not_stopped,
         };
         // If it ended meanwhile, its threads may already have stopped for the next one.
         shared.pause.open_pause().filter(|now| now.number == pause.number).map(|_| open)
+    }
+
+    fn mutators_not_stopped(&self, pause: &PauseState) -> impl Iterator<Item = Thread> {
+        self.0.buffers(Role::Mutator).all().filter_map(|buffer| {
+            buffer.owner.read(|owner| {
+                let stamp = buffer.arrival.at(pause);
+                let has_stopped = stamp.is_some_and(|stamp| stamp.is_by(owner.epoch()));
+                (buffer.owner.is_still(owner.epoch()) && !has_stopped).then(|| owner.thread())
+            })
+        })
     }
 
     fn totals_of(&self, role: Role, buffer: &Buffer) -> Option<RecorderTotals> {

@@ -6,7 +6,7 @@ use super::pause_state::SharedPause;
 use super::{Ticks, Timebase};
 use crate::lockfree::Registry;
 use crate::lockfree::sync::CachePadded;
-use crate::values::{Allocated, Name, Nanos, PhaseTable, TracerId};
+use crate::values::{Allocated, Name, Nanos, PhaseTable, Thread, TracerId};
 
 pub(crate) struct Shared {
     pub id: TracerId,
@@ -15,6 +15,8 @@ pub(crate) struct Shared {
     pub timebase: Timebase,
     pub pause: SharedPause,
     pub flight: Option<Flight>,
+    /// The host's own list of the threads that a pause waits for, if it keeps one.
+    pub awaited_threads: Option<fn() -> Vec<Thread>>,
     /// A buffer keeps its role for life, so that owners between two drains never mix roles.
     mutators: Registry<CachePadded<Buffer>>,
     workers: Registry<CachePadded<Buffer>>,
@@ -34,6 +36,7 @@ impl Shared {
             timebase,
             pause: SharedPause::new(),
             flight,
+            awaited_threads: None,
             mutators: Registry::new(),
             workers: Registry::new(),
         }

@@ -20,7 +20,7 @@ pub(crate) use phase::{MARKING, PHASE_SLOTS, PhaseIds, PhaseTable};
 pub use phase::{Phase, PhaseClass, PhaseSteps};
 pub use steps::Steps;
 pub(crate) use steps::Tally;
-pub(crate) use thread::{LastToStop, Roles, ThreadWords, Who};
+pub(crate) use thread::{LastToStop, Roles, Scheduling, ThreadWords, Who};
 pub use thread::{Thread, Workers};
 pub use units::{Allocated, Rate, Space};
 pub(crate) use units::{Nanos, PAUSE_BUCKETS};

@@ -91,11 +91,26 @@ pub(crate) struct PhaseShare {
     pub outside_pauses: Nanos,
 }
 
+/// What the scheduler says of a collection's longest pause, as far as it is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Scheduling {
+    /// The process's CPU time until the world was stopped. Linux adds a running thread's time up
+    /// only at each tick, so this has up to a tick from before the pause for each mutator.
+    pub stopping_cpu_time: Option<Nanos>,
+    /// The part of that which the last mutator to stop used, if it was very late.
+    pub late_cpu_time: Option<Nanos>,
+    /// How often a thread of the process went to sleep once the world was stopped.
+    pub sleeps: Option<u64>,
+    /// How many threads the process had, if it was idle for long.
+    pub threads: Option<u64>,
+}
+
 /// The threads that a record names. Each is held once, however many parts it played.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Roles {
     pub threads: ArrayVec<Thread, MOST_NAMED>,
     pub last_to_stop: Option<LastToStop<Who>>,
+    pub scheduling: Scheduling,
     /// Who allocated most, and how many bytes.
     pub top_allocator: Option<(Who, u64)>,
     /// By the phase's slot. It may be shorter than the record's phases.
@@ -108,6 +123,12 @@ impl Roles {
         Self {
             threads: ArrayVec::new_const(),
             last_to_stop: None,
+            scheduling: Scheduling {
+                stopping_cpu_time: None,
+                late_cpu_time: None,
+                sleeps: None,
+                threads: None,
+            },
             top_allocator: None,
             phases: ArrayVec::new_const(),
         }

@@ -30,6 +30,8 @@ pub enum Fault {
     Surge,
     /// Scanning one stack, or processing weak references, is slow
     SlowPhase,
+    /// One of those phases sleeps, as a finalizer might
+    Sleep,
     /// The process is stopped by SIGSTOP. A shell then treats it as a job in the background
     Stop,
 }
@@ -90,7 +92,9 @@ pub fn collection_finished(collection: &Collection, is_heap_roomy: bool) -> Opti
             (planted.is_explained_by(collection), planner.scores.entry(planted.fault).or_default());
         *score = (score.0 + 1, score.1 + u32::from(is_right));
         let judged = if is_right { "right" } else { "wrong" };
-        format!("Fault {:?} ({judged}): {}", planted.fault, collection.explanation())
+        let place = if planted.target.is_empty() { "" } else { " in " };
+        let Planted { fault, target, .. } = planted;
+        format!("Fault {fault:?}{place}{target} ({judged}): {}", collection.explanation())
     });
     planner.collections_until_next = planner.collections_until_next.saturating_sub(1);
     // In a full heap, the next collection may be of another kind, which has no usual pause yet.
@@ -112,7 +116,9 @@ impl Planner {
     fn plant(&mut self, last_pause: Duration) -> Planted {
         let fault = self.faults[self.random.usize(..self.faults.len())];
         let (target, unclaimed) = match fault {
-            Fault::SlowPhase => (["roots", "sweep"][self.random.usize(..2)].to_owned(), 0),
+            Fault::SlowPhase | Fault::Sleep => {
+                (["roots", "sweep"][self.random.usize(..2)].to_owned(), 0)
+            }
             Fault::LongList => (String::new(), 1),
             Fault::Surge => (String::new(), SURGE_FORESTS),
             Fault::SkipPolls | Fault::Stop => (String::new(), 0),
@@ -143,7 +149,9 @@ impl Planted {
             Fault::SkipPolls => found.cause == Cause::LateThread && thread == target,
             Fault::LongList => found.cause == Cause::Imbalance && has_traced_list,
             Fault::Surge => found.cause == Cause::MoreWork,
-            Fault::SlowPhase => found.cause == Cause::SlowPhase && found.phase == target,
+            Fault::SlowPhase | Fault::Sleep => {
+                found.cause == Cause::SlowPhase && found.phase == target
+            }
             Fault::Stop => found.cause == Cause::CpuStarved,
         }
     }
@@ -181,6 +189,9 @@ pub fn before_parking() {
 pub fn in_phase(phase: &str) {
     if let Some(length) = strike(Fault::SlowPhase, phase) {
         compute_for(length);
+    }
+    if let Some(length) = strike(Fault::Sleep, phase) {
+        std::thread::sleep(length);
     }
     if let Some(length) = strike(Fault::Stop, "") {
         // A process that is stopped cannot continue itself.

@@ -5,7 +5,7 @@ use super::pairs::{KeyOrder, Meaning};
 use super::{LineError, roles, take_count};
 use crate::log::keys::{self, Key, Key::*};
 use crate::values::{Allocated, Collection, Kind, MARKING, Name, PhaseTable, Rate, Tally};
-use crate::values::{LONGEST_HISTORY, LastToStop, survival_percent};
+use crate::values::{LONGEST_HISTORY, LastToStop, Scheduling, survival_percent};
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
@@ -136,6 +136,12 @@ fn read_times(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
     record.cpu_time = line.optional(CpuTime, time)?;
     record.major_faults = line.optional(MajorFaults, count)?;
     record.preemptions = line.optional(Preemptions, count)?;
+    record.roles.scheduling = Scheduling {
+        stopping_cpu_time: line.optional(StoppingCpuTime, time)?.map(Into::into),
+        late_cpu_time: line.optional(LateCpuTime, time)?.map(Into::into),
+        sleeps: line.optional(Sleeps, count)?,
+        threads: line.optional(ProcessThreads, count)?,
+    };
     record.longest_mutator_step = line.optional(LongestMutatorStep, time)?;
     record.mutator_time = line.required(Mutator, time)?;
     record.paused_in_interval = line.required(PausedInInterval, time)?;
