@@ -1,8 +1,8 @@
 //! Predicts the next value of a series of positive numbers.
 //!
-//! Three simple *guessers* each make a prediction: the last value, a quick mean, and the mean since
-//! the last jump. The forecast is their mean, weighted towards those that have lately been right.
-//! A *jump* is a change too large to be the usual scatter.
+//! Five simple *guessers* each make a prediction: the last value, a quick mean, the mean since the
+//! last jump, a median, and the value of one season ago. The forecast is their mean, weighted
+//! towards those that have lately been right. A *jump* is a change too large to be the usual scatter.
 //!
 //! It works on logarithms, so that twice too high and twice too low are the same error, and every
 //! threshold is a multiple of the series' own scatter. That leaves nothing for a host to tune.
@@ -12,10 +12,13 @@ use std::f64::consts::LN_2;
 
 /// How many values the slowest guesser averages.
 const LONG: f64 = 32.0;
-const GUESSERS: usize = 3;
+/// A steady program's collections often repeat in twos or threes, as its semi-spaces fill and are
+/// promoted. Both patterns repeat after this many values.
+const SEASON: usize = 6;
+const GUESSERS: usize = 5;
 /// Each guesser's errors are multiplied by this. On a steady load a quick guesser leads only by
 /// luck, so it must lead clearly.
-const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0];
+const HANDICAPS: [f64; GUESSERS] = [1.1, 1.06, 1.0, 1.03, 1.1];
 /// What is left of a guesser's past errors after each value.
 const ERROR_MEMORY: f64 = 0.97;
 /// A guesser whose errors are 5% worse than the best one's gets under half its weight.
@@ -70,6 +73,12 @@ impl Outlook {
         self.value(self.recent.into_iter().fold(self.expected + self.margin, f64::max))
     }
 
+    /// The same forecast, but with advice that also allows for `value`.
+    pub(super) fn allowing_for(mut self, value: f64) -> Self {
+        self.recent[0] = self.recent[0].max(value.ln());
+        self
+    }
+
     #[inline]
     fn value(self, logarithm: f64) -> Option<f64> {
         (self.margin > 0.0).then(|| logarithm.clamp(-100.0, 100.0).exp())
@@ -95,6 +104,8 @@ pub(super) struct Forecaster {
     /// The mean of about the last three values.
     quick_mean: f64,
     since_jump: Level,
+    /// The latest values, newest first.
+    latest: [f64; SEASON],
 }
 
 impl Forecaster {
@@ -103,7 +114,7 @@ impl Forecaster {
         let value = value.ln();
         if self.seen == 0.0 {
             (self.width, self.peak) = (FIRST_WIDTH, value);
-            self.outlook.recent[0] = value;
+            (self.outlook.recent[0], self.latest) = (value, [value; SEASON]);
         } else {
             self.judge(value);
         }
@@ -111,7 +122,10 @@ impl Forecaster {
         let jump =
             if self.seen > 3.0 { JUMP * self.typical_error + LEAST_ERROR } else { f64::INFINITY };
         self.quick_mean += (value - self.quick_mean) / self.seen.min(3.0);
-        self.guesses = [value, self.quick_mean, self.since_jump.add(value, jump)];
+        let [a, b, c, d, e, _] = self.latest;
+        self.latest = [value, a, b, c, d, e];
+        let (level, median) = (self.since_jump.add(value, jump), median([value, a, b, c, d]));
+        self.guesses = [value, self.quick_mean, level, median, e];
         // The first few errors say little about the next, so the margin starts wide.
         let margin = self.width * self.typical_error + 1.0 / (self.seen * self.seen);
         self.peak = value.max(self.peak - PEAK_FADE);
@@ -123,7 +137,7 @@ impl Forecaster {
 
     /// Notes that the latest value may really have been as high as `value`.
     pub(super) fn raise_latest(&mut self, value: f64) -> Outlook {
-        self.outlook.recent[0] = self.outlook.recent[0].max(value.ln());
+        self.outlook = self.outlook.allowing_for(value);
         self.outlook
     }
 
@@ -151,6 +165,12 @@ impl Forecaster {
             weights.iter().zip(self.guesses).map(|(weight, guess)| weight * guess).sum();
         weighted / weights.iter().sum::<f64>()
     }
+}
+
+/// Neither the least nor the greatest of four values can be the median of five.
+fn median([a, b, c, d, e]: [f64; 5]) -> f64 {
+    let (one, other) = (a.min(b).max(c.min(d)), a.max(b).min(c.max(d)));
+    e.max(one.min(other)).min(one.max(other))
 }
 
 /// The mean of the values since the last jump.

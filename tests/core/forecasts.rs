@@ -47,6 +47,16 @@ fn on_a_steady_load_it_is_as_good_as_the_ring_and_its_margin_is_what_95_percent_
 }
 
 #[test]
+fn it_beats_the_ring_on_a_steady_load_with_a_short_pattern_or_rare_dips() {
+    let mut random = fastrand::Rng::with_seed(6);
+    for period in [2, 3, 70] {
+        let load = |interval: u32| if interval.is_multiple_of(period) { 0.4 } else { 1.0 };
+        let (error, ..) = judge(|interval| load(interval) * scatter(&mut random, 0.05));
+        assert!(error < 1.0, "{period}: {error}");
+    }
+}
+
+#[test]
 fn on_a_changing_load_it_has_under_half_the_rings_error() {
     let mut random = fastrand::Rng::with_seed(2);
     let loads: [fn(u32) -> f64; 3] = [
