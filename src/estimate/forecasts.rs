@@ -9,6 +9,9 @@ use bytemuck::{Pod, Zeroable};
 use std::mem::take;
 use std::time::Duration;
 
+/// A thread that has lost its CPU waits at least about this many nanoseconds for it.
+const SHORTEST_WAIT: f64 = 1e6;
+
 /// What the next interval, marking or pause will be like.
 ///
 /// Unlike the rings' means, it follows a change of load within a sample or two.
@@ -98,6 +101,8 @@ pub(super) struct Forecasts {
     marking: Forecaster,
     /// The part of the open cycle's marking that the marking forecaster has learnt from.
     marking_learnt: Tally,
+    /// The time per byte of a sample that may have waited for a CPU, and is not learnt yet.
+    doubtful_marking: Option<f64>,
     pauses: [Forecaster; Kind::ALL.len()],
 }
 
@@ -110,7 +115,7 @@ impl Forecasts {
     pub(super) fn end_sample(&mut self, open_cycle: Tally, outlooks: &mut Outlooks) {
         self.has_sampled_interval = true;
         self.learn_allocation(SHORTEST_SAMPLE, outlooks);
-        self.learn_marking(open_cycle, outlooks);
+        self.learn_marking(open_cycle, true, outlooks);
     }
 
     pub(super) fn close_interval(&mut self, outlooks: &mut Outlooks) {
@@ -128,10 +133,10 @@ impl Forecasts {
     ) {
         self.old_generation.add_collection(collection, &mut outlooks.old);
         if collection.kind == Kind::Full {
-            self.learn_marking(collection.marking.into(), outlooks);
+            self.learn_marking(collection.marking.into(), false, outlooks);
             self.marking_learnt = Tally::default();
         } else {
-            self.learn_marking(open_cycle, outlooks);
+            self.learn_marking(open_cycle, false, outlooks);
         }
         // A pause of no time is the clock's doing.
         if let (kind, nanos @ 1..) =
@@ -146,14 +151,27 @@ impl Forecasts {
         self.old_generation.learn(shortest, &mut outlooks.old);
     }
 
-    fn learn_marking(&mut self, cycle: Tally, outlooks: &mut Outlooks) {
-        let (bytes, time) = (
-            cycle.bytes.saturating_sub(self.marking_learnt.bytes),
-            cycle.time - self.marking_learnt.time,
-        );
-        if bytes > 0 && time > Nanos::ZERO {
-            self.marking_learnt = cycle;
-            outlooks.nanos_per_marked_byte = self.marking.add(time.0 as f64 / bytes as f64);
+    /// A step's time includes any wait for a CPU, which a smaller step would not shorten. So a
+    /// sample that is much slower than expected is learnt only if the next one is slow too. Until
+    /// then, the advice allows for it.
+    fn learn_marking(&mut self, cycle: Tally, is_sample: bool, outlooks: &mut Outlooks) {
+        let bytes = cycle.bytes.saturating_sub(self.marking_learnt.bytes) as f64;
+        let nanos = (cycle.time - self.marking_learnt.time).0 as f64;
+        if bytes == 0.0 || nanos == 0.0 {
+            return;
         }
+        self.marking_learnt = cycle;
+        let (outlook, cost) = (&mut outlooks.nanos_per_marked_byte, nanos / bytes);
+        let expected = if is_sample { outlook.likely().unwrap_or(cost) } else { cost };
+        let is_slow = cost >= 2.0 * expected;
+        match self.doubtful_marking.take() {
+            None if is_slow && nanos - expected * bytes >= SHORTEST_WAIT => {
+                (self.doubtful_marking, *outlook) = (Some(cost), outlook.allowing_for(cost));
+                return;
+            }
+            Some(earlier) if is_slow => _ = self.marking.add(earlier),
+            _ => {}
+        }
+        *outlook = self.marking.add(cost);
     }
 }

@@ -44,6 +44,9 @@ const MOST_ROOM_IN_A_SMALL_HEAP: f64 = (1_u64 << 30) as f64;
 /// It is 90% of what the expected speed would mark, or what the cautious speed would if that is
 /// less, and from 64 bytes to 1 GiB. Caution shrinks it to no less than a quarter of what the
 /// slowest of the expected and the last two speeds would mark. Without data it assumes 100 KiB/ms.
+///
+/// One step that took a millisecond too long has probably waited for a CPU. It shrinks only the next
+/// step, unless that is slow too. So on a shared core, the budget is one of running time.
 pub fn bytes_to_mark(estimates: &Estimates, budget: Duration) -> u64 {
     let least =
         estimates.recent_marking_speed().map_or(0.0, |speed| speed.bytes_per_ms() / MOST_CAUTION);
@@ -79,7 +82,10 @@ pub fn marking_headroom(estimates: &Estimates, live_bytes: u64, threads: f64) ->
     let Some(rate) = higher(estimates.safe_fill_rate(), estimates.mean_fill_rate()) else {
         return live_bytes;
     };
-    let cycle_ms = live_bytes as f64 / (safe_marking_speed(estimates) * threads.max(0.01));
+    // The forecast leaves out waits for a CPU, but they do make a cycle longer, and the mean has them.
+    let mean_speed = estimates.marking_speed().map_or(f64::INFINITY, Rate::bytes_per_ms);
+    let speed = safe_marking_speed(estimates).min(mean_speed);
+    let cycle_ms = live_bytes as f64 / (speed * threads.max(0.01));
     (rate * cycle_ms).ceil().min(most_room(live_bytes)) as u64
 }
 

@@ -259,3 +259,50 @@ fn waits_for_the_cpu_do_not_hold_steps_at_their_least_size() {
     sizes.sort_unstable();
     assert!(sizes[500] > 1000, "{}", sizes[500]);
 }
+
+/// Takes steps to a budget of 1 ms, on a core that runs other programs for 8 ms after each 4 ms of
+/// ours. Marking has a speed of a million bytes a ms, and the mutator runs for 1 ms between steps.
+fn steps_on_a_shared_core(rig: &mut Rig, steps: usize) -> Vec<u64> {
+    let mut ran = 0.0_f64;
+    let mut wall_time = |millis: f64| {
+        let waits = ((ran + millis) / 4.0).floor() - (ran / 4.0).floor();
+        ran += millis;
+        millis + 8.0 * waits
+    };
+    let step = |_| {
+        let bytes = bytes_to_mark(rig.tracer.estimates(), ms(1));
+        let millis = wall_time(0.005 + bytes as f64 / 1e6);
+        rig.mark(bytes, millis);
+        rig.wait(millis);
+        rig.recorder.allocated(Space::Old, 100_000);
+        rig.wait(wall_time(1.0));
+        rig.tracer.sample();
+        bytes
+    };
+    (0..steps).map(step).collect()
+}
+
+#[test]
+fn on_a_shared_core_steps_keep_their_size_and_marking_ends_within_the_headroom() {
+    let mut rig = Rig::new();
+    let mut sizes = steps_on_a_shared_core(&mut rig, 1000);
+    let marked = sizes.iter().sum::<u64>();
+    let threads =
+        rig.tracer.totals().marking.duration.div_duration_f64(rig.tracer.totals().elapsed);
+    assert!(marking_headroom(rig.tracer.estimates(), marked, threads) >= 1000 * 100_000);
+    sizes.sort_unstable();
+    assert!(sizes[500] > 700_000 && marked > 1000 * 600_000, "{}, {marked}", sizes[500]);
+}
+
+#[test]
+fn marking_that_stays_slow_gets_small_steps_at_once_and_keeps_them() {
+    let mut rig = Rig::new();
+    for step in 0..120 {
+        let bytes = bytes_to_mark(rig.tracer.estimates(), ms(1));
+        let millis = bytes as f64 / if step < 100 { 1e6 } else { 1e5 };
+        assert!(millis <= 1.001 || step == 100, "{step}: {millis}");
+        rig.mark(bytes, millis);
+        rig.wait(millis + 1.0);
+        rig.tracer.sample();
+    }
+}
