@@ -87,7 +87,7 @@ impl Origin {
     /// With `debug = "line-tables-only"` an inlined frame's name has no path, so the file comes first.
     pub fn of(frame: &Frame) -> Self {
         let file = format!("/{}", frame.file.replace('\\', "/"));
-        if file.ends_with(".go") {
+        if file.ends_with(".go") || file.ends_with(".s") {
             let package = frame.function.split(['/', '.']).next();
             if GO_PACKAGES.split(' ').any(|standard| Some(standard) == package) {
                 return Library;
@@ -114,9 +114,12 @@ impl Origin {
         if name.starts_with("operator new") {
             return Plumbing;
         }
-        let Some(qualified) = name.strip_prefix('<') else { return of_path(name) };
-        // Only the standard library has methods on types such as `[u8]`.
-        let Some((its_type, its_trait)) = qualified.rsplit_once(" as ") else { return Plumbing };
+        let qualified = name.strip_prefix('<').filter(|rest| rest.contains(">::"));
+        let Some(qualified) = qualified else { return of_path(name) };
+        let Some((its_type, its_trait)) = qualified.rsplit_once(" as ") else {
+            // Only the standard library has methods on types such as `[u8]`.
+            return qualified.strip_prefix("dyn ").map_or(Plumbing, of_path);
+        };
         let its_type = its_type.trim_start_matches(['<', '&', '[', '(']).trim_start_matches("mut ");
         // The code is in the type's crate or in the trait's. A type without a path is generic or
         // built in, and `alloc` implements its own traits, such as `ToString`, for everyone.
@@ -159,6 +162,9 @@ mod tests {
             ("operator new[]", "", Plumbing),
             ("malloc_stats_of_mine", "", Own),
             ("encoding/json.Marshal", "/opt/go/src/encoding/json/encode.go", Library),
+            ("runtime.systemstack", "/opt/go/src/runtime/asm_amd64.s", Library),
+            ("<module>", "shop.py", Own),
+            ("<dyn app::Store>::put", "", Own),
             ("shop/cart.Add", "/home/shop/cart/add.go", Own),
             ("readFileSync", "node:fs", Library),
         ] {

@@ -106,6 +106,10 @@ impl Profile {
             writer.end_sample(values.map(|(&value, _)| value))?;
         }
         writer.mappings(self.modules.iter().zip(lacks_names));
+        if !self.drop_frames.is_empty() {
+            writer.batch.drop_frames = writer.string(&self.drop_frames);
+            writer.batch.keep_frames = writer.string(&self.keep_frames);
+        }
         writer.finish()
     }
 }

@@ -35,7 +35,7 @@ pub(crate) fn page(summary: &Summary) -> Result<String> {
             }
         }
     };
-    Ok(page_file::frame("GC report", false, &body))
+    Ok(page_file::frame("GC report", &[], &body, None))
 }
 
 fn findings(summary: &Summary) -> Markup {

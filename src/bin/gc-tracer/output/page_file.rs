@@ -3,6 +3,7 @@
 //! With `--html *.log`, the shell puts a log where the page's name should be. So no file is
 //! replaced unless it is known to be a page of ours.
 
+use super::printable;
 use anyhow::{Context, Result, ensure};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::fs::File;
@@ -14,6 +15,9 @@ const SIGNATURES: [&str; 2] = [
     r#"<meta name="generator" content="gc-tracer">"#,
     r#"style-src 'unsafe-inline'"><title>GC report</title>"#,
 ];
+
+/// A rotated log can have hundreds of files.
+const MOST_SOURCES: usize = 8;
 
 /// A path to which a page may be written.
 pub(crate) struct PageFile<'a>(&'a Path);
@@ -45,9 +49,16 @@ impl<'a> PageFile<'a> {
     }
 }
 
-/// A whole page. It can fetch nothing, and can run its own scripts only if it `has_script`.
-pub(crate) fn frame(title: &str, has_script: bool, body: &Markup) -> String {
-    let scripts = if has_script { "; script-src 'unsafe-inline'" } else { "" };
+/// A whole page, made from the files that `sources` names. It can fetch nothing, and can run a
+/// script only if it is given one.
+pub(crate) fn frame(
+    title: &str,
+    sources: &[String],
+    body: &Markup,
+    script: Option<&str>,
+) -> String {
+    let scripts = if script.is_some() { "; script-src 'unsafe-inline'" } else { "" };
+    let (named, more) = sources.split_at(sources.len().min(MOST_SOURCES));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -59,7 +70,17 @@ pub(crate) fn frame(title: &str, has_script: bool, body: &Markup) -> String {
                 title { (title) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body { h1 { (title) } (body) }
+            body {
+                h1 { (title) }
+                @if !named.is_empty() {
+                    p.note {
+                        "From " (printable(&named.join(", ")))
+                        @if !more.is_empty() { " and " (more.len()) " more" }
+                    }
+                }
+                (body)
+                @if let Some(script) = script { script type="module" { (PreEscaped(script)) } }
+            }
         }
     };
     page.into_string()

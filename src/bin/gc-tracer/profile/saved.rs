@@ -1,0 +1,92 @@
+//! Reads and writes pprof files.
+
+use super::heap::{Heap, date, file_name};
+use crate::input;
+use anyhow::{Context, Result, bail, ensure};
+use gc_tracer::profile::reading::{Profile, RESIDENT};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+/// Unpacked, a profile may be this large.
+const LARGEST_MIB: u64 = 256;
+const MOST_COMMENTS: usize = 5;
+
+/// How the files of other heap profilers start, with what they are and what to do about it.
+const OTHER_FORMATS: [(&str, &str); 5] = [
+    (
+        "heap_v2/",
+        "a heap dump of jemalloc's, in its own format. Convert it to pprof with the crate \
+         pprof_util, or have the crate jemalloc_pprof write pprof. `jeprof --text PROGRAM FILE` \
+         reads it as it is",
+    ),
+    (
+        "heap profile:",
+        "a heap profile in the text format of gperftools or Go. Convert it with \
+         `go tool pprof -proto PROGRAM FILE > heap.pb.gz`",
+    ),
+    (
+        "{\"head\":",
+        "a .heapprofile of Chrome's or Node's. To convert a program's profiles to pprof, take \
+         them with the npm package @datadog/pprof. Chrome's DevTools read it as it is, under Memory",
+    ),
+    ("{\"snapshot\":", "a heap snapshot of Chrome's or Node's. Open it in DevTools, under Memory"),
+    ("desc: ", "a profile of Valgrind's massif. Read it with `ms_print FILE`"),
+];
+
+/// Reads a pprof file, which can be compressed. `name` is what messages call it.
+pub(super) fn read(name: String, packed: impl Read) -> Result<Heap> {
+    let profile = decode(packed).with_context(|| format!("cannot read {name}"))?;
+    let mut heap = Heap { name, ..Heap::default() };
+    let mut subject = profile.modules.first().and_then(|one| file_name(&one.path)).map(Into::into);
+    for comment in &profile.header.comments {
+        if let Some(bytes) = comment.strip_suffix(RESIDENT) {
+            heap.resident_bytes = bytes.parse().ok();
+        } else if comment.starts_with("tracer ") {
+            subject = Some(format!("the heap of {comment}"));
+        } else if heap.notes.len() < MOST_COMMENTS {
+            heap.notes.push(format!("Its file says: {}.", comment.trim_end_matches('.')));
+        }
+    }
+    let subject = subject.map(|subject: String| format!(" of {subject}"));
+    let time = date(profile.header.time_nanos).map(|date| format!(" at {date}"));
+    if subject.is_some() || time.is_some() {
+        let (subject, time) = (subject.unwrap_or_default(), time.unwrap_or_default());
+        heap.notes.insert(0, format!("This is a profile{subject}{time}."));
+    }
+    Ok(Heap { profile, ..heap })
+}
+
+fn decode(packed: impl Read) -> Result<Profile> {
+    // The first read comes here, because the decompressor would hide why it failed.
+    let mut packed = BufReader::new(packed);
+    packed.fill_buf()?;
+    let (mut bytes, limit) = (Vec::new(), LARGEST_MIB << 20);
+    let read = input::decompressed(packed)?.take(limit + 1).read_to_end(&mut bytes);
+    let length = read.context("it is cut or damaged")? as u64;
+    if let Some((_, what)) = OTHER_FORMATS.iter().find(|one| bytes.starts_with(one.0.as_bytes())) {
+        bail!("it is {what}");
+    }
+    ensure!(length <= limit, "unpacked, it is over the limit of {LARGEST_MIB} MiB");
+    Ok(Profile::decode(&bytes)?)
+}
+
+/// Whether this is a file that the command takes for a heap profile.
+pub(crate) fn is_heap_profile(path: &Path) -> bool {
+    path.is_file() && File::open(path).is_ok_and(|file| decode(file).is_ok())
+}
+
+/// With `--save folder/*`, the shell puts some other file where the profile's name should be.
+pub(super) fn check_destination(path: &Path) -> Result<()> {
+    let has_contents = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+    ensure!(
+        !has_contents || is_heap_profile(path),
+        "--save would overwrite {}, which is not a pprof file",
+        path.display()
+    );
+    Ok(())
+}
+
+pub(super) fn write(heap: &Heap, path: &Path) -> io::Result<()> {
+    heap.profile.write(File::create(path)?)
+}
