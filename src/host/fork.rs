@@ -9,9 +9,10 @@
 //! namespace can have its parent's.
 
 use crate::lockfree::sync::Relaxed;
-use crate::lockfree::sync::unmodelled::{AtomicPtr, AtomicU64};
+use crate::lockfree::sync::unmodelled::{AtomicPtr, AtomicU64, Mutex};
 use std::num::NonZeroU32;
 use std::ptr;
+use std::sync::PoisonError;
 
 /// A number that differs between a process and each of its ancestors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,4 +96,35 @@ fn word_that_a_fork_clears() -> *const AtomicU64 {
         }
     }
     &WORD
+}
+
+/// A mutex on which a forked child never hangs.
+///
+/// If a thread holds a mutex at a fork, the child's copy stays locked for good, and the value may
+/// be half changed. This one knows when that has happened, and refuses.
+pub(crate) struct ForkSafeMutex<T> {
+    /// The standard library's, since parking_lot's share a table of locks across the process.
+    value: Mutex<T>,
+    /// How many threads hold or await the lock (low half), and their generation (high half). It
+    /// needs no loom model, since only a child acts on it, and reads the copy that the fork made.
+    users: AtomicU64,
+}
+
+impl<T> ForkSafeMutex<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self { value: Mutex::new(value), users: AtomicU64::new(0) }
+    }
+
+    /// Runs `work` under the lock, unless this process was forked while the lock was in use.
+    pub(crate) fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Option<R> {
+        let ours = u64::from(Generation::current().to_bits());
+        let enter = |users: u64| {
+            let count = users & u64::from(u32::MAX);
+            (count == 0 || users >> 32 == ours).then_some(ours << 32 | (count + 1))
+        };
+        self.users.try_update(Relaxed, Relaxed, enter).ok()?;
+        let result = work(&mut self.value.lock().unwrap_or_else(PoisonError::into_inner));
+        self.users.fetch_sub(1, Relaxed);
+        Some(result)
+    }
 }

@@ -18,7 +18,13 @@ pub use float_environment::with_default_floats;
 pub use log_file::LogFile;
 pub use resident::resident_bytes;
 #[cfg(unix)]
-pub use signals::BlockedSignals;
+pub use signals::{BlockedSignals, without_write_signals};
+
+/// Without Unix's signals, a write that fails only returns an error.
+#[cfg(not(unix))]
+pub fn without_write_signals<T>(write: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
+    write()
+}
 
 /// The shim's plain atomics, for our other crates. loom does not model these.
 pub mod atomic {

@@ -1,10 +1,11 @@
 //! A tracer's clock, in the form that is cheapest to read.
 
 use crate::Clock;
-use crate::lockfree::sync::unmodelled::{Arc, LazyLock};
+use crate::host::fork::ForkSafeMutex;
+use crate::lockfree::sync::unmodelled::Arc;
 use crate::values::Nanos;
 use bytemuck::{Pod, Zeroable};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// A raw reading, in its clock's own unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -37,8 +38,12 @@ impl Timebase {
             return Self::from_clock(Arc::new(SteppingClock::default()));
         }
         // Making one asks the processor for its features, which a hypervisor answers slowly.
-        static CLOCK: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
-        let clock = CLOCK.clone();
+        static CLOCK: ForkSafeMutex<Option<quanta::Clock>> = ForkSafeMutex::new(None);
+        let Some(clock) = CLOCK.with(|clock| clock.get_or_insert_with(quanta::Clock::new).clone())
+        else {
+            // quanta would wait for ever for a calibration that a fork has cut short.
+            return Self::from_clock(Arc::new(UncalibratedClock(Instant::now())));
+        };
         // quanta scales only when it has found a counter that it trusts. Its own read of that
         // counter is a function call, so we take its scale and read the counter ourselves.
         let scale = match cfg!(target_arch = "x86_64") {
@@ -80,6 +85,15 @@ struct SystemClock(quanta::Clock);
 impl Clock for SystemClock {
     fn now(&self) -> Duration {
         self.0.delta(0, self.0.raw())
+    }
+}
+
+/// The operating system's clock, which is slower to read than the processor's counter.
+struct UncalibratedClock(Instant);
+
+impl Clock for UncalibratedClock {
+    fn now(&self) -> Duration {
+        self.0.elapsed()
     }
 }
 

@@ -154,7 +154,17 @@ fn a_forked_child_can_use_and_drop_the_monitor_and_start_its_own() {
 #[test]
 fn a_signal_that_the_host_blocks_later_waits_for_the_host() {
     in_own_process(|| {
-        let monitor = Monitor::builder().on_collection(|_| {}).start().unwrap();
+        let (exported, has_run) = mpsc::channel();
+        let delivered = exported.clone();
+        let monitor = Monitor::builder()
+            .period(ms(1))
+            .on_period(move |_| exported.send("export").unwrap())
+            .on_collection(move |_| delivered.send("record").unwrap())
+            .start()
+            .unwrap();
+        // Any thread has every signal blocked until it first runs, so both must have run.
+        short_lived_heap(&monitor, &Arc::new(()), 1);
+        assert!(["record", "export"].iter().all(|&job| has_run.iter().any(|done| done == job)));
         // SAFETY: signal sets are plain data, and the signal goes to this process alone.
         unsafe {
             let (mut set, mut before, mut signal) = (std::mem::zeroed(), std::mem::zeroed(), 0);
@@ -162,8 +172,6 @@ fn a_signal_that_the_host_blocks_later_waits_for_the_host() {
             libc::sigaddset(&mut set, libc::SIGTERM);
             libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut before);
             assert_eq!(libc::sigismember(&before, libc::SIGTERM), 0, "the caller's mask changed");
-            // A thread has every signal blocked until it first runs.
-            std::thread::sleep(ms(50));
             libc::kill(libc::getpid(), libc::SIGTERM);
             monitor.stop().unwrap();
             libc::sigwait(&set, &mut signal);

@@ -18,6 +18,8 @@ mod monitor;
 #[cfg(target_os = "linux")]
 mod process;
 mod profiles;
+#[cfg(target_os = "linux")]
+mod starting_threads;
 mod timeline;
 
 const HOSTILE: &str = "naïve \"quoted\"\n\\line";

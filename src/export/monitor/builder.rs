@@ -2,13 +2,14 @@
 
 use super::errors::{self, Errors};
 use super::heaps::WatchedHeaps;
-use super::host::{self, ForkSafeMutex};
 use super::hung_pauses::HangReporter;
 use super::inbox::Inbox;
 use super::log_file::LogFile;
 use super::looks::{Job, Looks};
 use super::records::{BACKLOG, Delivery};
+use super::worker::Worker;
 use super::{Monitor, Status, Threads};
+use crate::host::fork::ForkSafeMutex;
 use crate::lockfree::sync::Arc;
 use crate::{Collection, OpenPause};
 use std::path::PathBuf;
@@ -149,13 +150,13 @@ impl MonitorBuilder {
         let delivery = inbox.clone().map(|inbox| {
             let (callbacks, errors) = (self.on_collection, Arc::clone(&errors));
             let delivery = Delivery { inbox, logs, callbacks, errors, interval };
-            host::spawn("gc-tracer log", move |stop| delivery.run(stop))
+            Worker::spawn(c"gc-tracer log", move |stop| delivery.run(stop))
         });
         let delivery = delivery.transpose()?;
         let looks =
             Looks { heaps: Arc::clone(&heaps), jobs, errors, period: self.period, interval };
-        let delivery_thread = delivery.as_ref().map(host::Worker::thread_id);
-        let looks = host::spawn("gc-tracer monitor", move |stop| looks.run(stop, delivery))?;
+        let delivery_thread = delivery.as_ref().map(Worker::thread_id);
+        let looks = Worker::spawn(c"gc-tracer monitor", move |stop| looks.run(stop, delivery))?;
         Ok(Monitor {
             heaps,
             inbox,

@@ -1,6 +1,7 @@
 //! Files that a reader never sees half written, in folders that do not grow without end.
 
 use super::errors::cannot_write;
+use crate::host::without_write_signals;
 use std::fs::{self, File};
 use std::io;
 #[cfg(unix)]
@@ -36,7 +37,7 @@ pub(super) fn replace(
         write(draft.as_file_mut())?;
         draft.persist(target).map(drop).map_err(io::Error::from)
     };
-    replaced().map_err(|error| cannot_write(path, &error))
+    without_write_signals(replaced).map_err(|error| cannot_write(path, &error))
 }
 
 /// Checks that [`replace`] can be expected to work, and leaves `path` as it is.
@@ -58,7 +59,7 @@ pub(super) fn check_replaceable(path: &Path) -> io::Result<()> {
 pub(super) fn writable_folder(folder: &Path) -> io::Result<PathBuf> {
     let checked = std::path::absolute(folder).and_then(|folder| {
         fs::create_dir_all(&folder)?;
-        io::Write::write_all(&mut draft_in(&folder)?, b"{}")?;
+        without_write_signals(|| io::Write::write_all(&mut draft_in(&folder)?, b"{}"))?;
         Ok(folder)
     });
     checked.map_err(|error| cannot_write(folder, &error))

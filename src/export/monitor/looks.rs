@@ -7,7 +7,7 @@ use super::Status;
 use super::builder::Callback;
 use super::errors::Errors;
 use super::heaps::{SharedHeaps, WatchedHeaps};
-use super::host::{StopRequest, Worker};
+use super::worker::{StopRequest, Worker};
 use crate::lockfree::sync::Arc;
 use std::io;
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! The process's memory as the system sees it: what is resident, and its cgroup's limit.
+//! The memory limit of the process's cgroup, and how near to it the group is.
 //!
 //! The figures come from Linux's files. Where those are missing, there are none.
 
@@ -18,33 +18,40 @@ fn figure(text: &str, key: &str) -> Option<u64> {
     lines.find_map(|mut words| (words.next()? == key).then(|| words.next()?.parse().ok())?)
 }
 
-pub(super) fn resident_bytes() -> Option<u64> {
-    Some(figure(&read_text("/proc/self/status")?, "VmRSS:")? << 10)
-}
-
-/// What a version of cgroups calls its files, and its two figures for cached files' pages.
-struct FileNames {
-    limit: &'static str,
+/// What a version of cgroups calls its figures.
+struct Names {
+    /// The files of the limits. The lowest binds.
+    limits: &'static [&'static str],
+    /// The statistic with the lowest limit of all ancestors, even of those that we cannot see.
+    inherited_limit: Option<&'static str>,
     charged: &'static str,
-    cached: [&'static str; 2],
+    /// The statistics of what is charged, but can be dropped.
+    reclaimable: &'static [&'static str],
+    /// The file of the kernel's own memory, where no statistic says how much of it is caches. When
+    /// there is much of it, nearly all is, so we leave it out whole.
+    kernel: Option<&'static str>,
 }
 
-const VERSION_1: FileNames = FileNames {
-    limit: "memory.limit_in_bytes",
+const VERSION_1: Names = Names {
+    limits: &["memory.limit_in_bytes"],
+    inherited_limit: Some("hierarchical_memory_limit"),
     charged: "memory.usage_in_bytes",
-    cached: ["total_active_file", "total_inactive_file"],
+    reclaimable: &["total_active_file", "total_inactive_file"],
+    kernel: Some("memory.kmem.usage_in_bytes"),
 };
-const VERSION_2: FileNames = FileNames {
-    limit: "memory.max",
+const VERSION_2: Names = Names {
+    limits: &["memory.max", "memory.high"],
+    inherited_limit: None,
     charged: "memory.current",
-    cached: ["active_file", "inactive_file"],
+    reclaimable: &["active_file", "inactive_file", "slab_reclaimable"],
+    kernel: None,
 };
 
 /// A cgroup's limit, and how near to it the group is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Limit {
     pub limit_bytes: u64,
-    /// The memory of all the group's processes, without the cached files that the system can drop.
+    /// The memory of all the group's processes, without the caches that the system can drop.
     pub used_bytes: u64,
 }
 
@@ -62,7 +69,7 @@ impl Limit {
 pub(super) struct Cgroup {
     /// Its own folder, then those of its ancestors, whose limits bind it too.
     folders: Vec<PathBuf>,
-    names: &'static FileNames,
+    names: &'static Names,
 }
 
 impl Cgroup {
@@ -110,19 +117,43 @@ impl Cgroup {
     }
 
     fn limits_used_to(&self, fraction: f64) -> impl Iterator<Item = Limit> {
-        self.folders.iter().filter_map(move |folder| {
-            let number = |name| read_text(folder.join(name))?.trim().parse::<u64>().ok();
-            let limit_bytes = number(self.names.limit).filter(|&bytes| bytes < NO_LIMIT_BYTES)?;
-            let mut limit = Limit { limit_bytes, used_bytes: number(self.names.charged)? };
+        self.limits().into_iter().filter_map(move |(folder, limit_bytes)| {
+            let mut limit = Limit { limit_bytes, used_bytes: number(folder, self.names.charged)? };
             // The statistics cost the kernel far more than the two numbers, so they come last.
             if limit.is_used_to(fraction) {
-                let statistics = read_text(folder.join("memory.stat")).unwrap_or_default();
-                let cached = self.names.cached.iter().filter_map(|key| figure(&statistics, key));
-                limit.used_bytes = cached.fold(limit.used_bytes, u64::saturating_sub);
+                let statistics = statistics(folder);
+                let caches = self.names.reclaimable.iter().map(|key| figure(&statistics, key));
+                let kernel = self.names.kernel.map(|name| number(folder, name));
+                let reclaimable = caches.chain(kernel).flatten();
+                limit.used_bytes = reclaimable.fold(limit.used_bytes, u64::saturating_sub);
             }
             limit.is_used_to(fraction).then_some(limit)
         })
     }
+
+    /// Each limit's bytes, with the group whose use counts towards it.
+    fn limits(&self) -> Vec<(&Path, u64)> {
+        let lowest_in =
+            |folder: &Path| self.names.limits.iter().filter_map(|name| number(folder, name)).min();
+        let visible =
+            self.folders.iter().filter_map(|folder| Some((&**folder, lowest_in(folder)?)));
+        let mut limits: Vec<_> = visible.collect();
+        // A lower limit than those is a hidden ancestor's. Of its use, we see our topmost group's.
+        let inherited =
+            self.names.inherited_limit.and_then(|key| figure(&statistics(&self.folders[0]), key));
+        let hidden = inherited.filter(|&bytes| limits.iter().all(|&(_, seen)| bytes < seen));
+        limits.extend(self.folders.last().map(PathBuf::as_path).zip(hidden));
+        limits.retain(|&(_, bytes)| bytes < NO_LIMIT_BYTES);
+        limits
+    }
+}
+
+fn number(group: &Path, name: &str) -> Option<u64> {
+    read_text(group.join(name))?.trim().parse().ok()
+}
+
+fn statistics(group: &Path) -> String {
+    read_text(group.join("memory.stat")).unwrap_or_default()
 }
 
 #[cfg(all(test, unix))]
@@ -159,6 +190,41 @@ pub(super) mod tests {
         assert!(cgroup.is_used_to(0.6) && !cgroup.is_used_to(0.9));
         write_files(root.path(), &[("pod/app/memory.max", "100")]);
         assert_eq!(cgroup.tightest_limit(), Some(Limit { limit_bytes: 100, used_bytes: 50 }));
+    }
+
+    /// The limit and the use that are read from these files, in a container with no visible parent.
+    fn limit_from(names: &'static Names, files: &[(&str, &str)]) -> (u64, u64) {
+        let root = tempfile::tempdir().unwrap();
+        write_files(root.path(), files);
+        let limit = Cgroup { folders: vec![root.path().into()], names }.tightest_limit().unwrap();
+        (limit.limit_bytes, limit.used_bytes)
+    }
+
+    #[test]
+    fn the_lower_of_memory_high_and_memory_max_is_the_limit() {
+        for (high, max) in [("800", "max"), ("800", "900"), ("900", "800"), ("max", "800")] {
+            let files = [("memory.high", high), ("memory.max", max), ("memory.current", "5")];
+            assert_eq!(limit_from(&VERSION_2, &files), (800, 5));
+        }
+    }
+
+    #[test]
+    fn the_limit_of_a_hidden_parent_binds_in_version_1() {
+        for own in ["9223372036854771712", "2000"] {
+            let inherited = ("memory.stat", "hierarchical_memory_limit 1000");
+            let files = [("memory.limit_in_bytes", own), ("memory.usage_in_bytes", "5"), inherited];
+            assert_eq!(limit_from(&VERSION_1, &files), (1000, 5));
+        }
+    }
+
+    #[test]
+    fn the_kernel_s_caches_do_not_count() {
+        let slab = ("memory.stat", "slab_reclaimable 700\nslab_unreclaimable 20\nslab 720");
+        let files = [("memory.max", "1000"), ("memory.current", "990"), slab];
+        assert_eq!(limit_from(&VERSION_2, &files), (1000, 290));
+        let kernel = ("memory.kmem.usage_in_bytes", "720");
+        let files = [("memory.limit_in_bytes", "1000"), ("memory.usage_in_bytes", "990"), kernel];
+        assert_eq!(limit_from(&VERSION_1, &files), (1000, 270));
     }
 
     #[test]

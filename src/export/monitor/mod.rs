@@ -22,8 +22,8 @@ mod errors;
 mod families;
 #[cfg(any(feature = "profile", feature = "prometheus", feature = "timeline"))]
 mod files;
+mod gauges;
 mod heaps;
-mod host;
 mod hung_pauses;
 mod inbox;
 mod log_file;
@@ -31,12 +31,14 @@ mod looks;
 mod memory;
 #[cfg(feature = "prometheus")]
 mod metrics;
+mod mutator_rate;
 #[cfg(feature = "profile")]
 mod profiles;
 mod records;
 #[cfg(feature = "timeline")]
 mod slow_pauses;
 mod status;
+mod worker;
 
 pub use builder::MonitorBuilder;
 #[cfg(feature = "prometheus")]
@@ -46,10 +48,9 @@ pub use status::{HeapStatus, Status, Sums};
 use crate::Tracer;
 use crate::lockfree::sync::Arc;
 use heaps::SharedHeaps;
-use host::Worker;
 use inbox::Inbox;
-use std::thread::{self, ThreadId};
 use std::{fmt, io};
+use worker::{ThreadId, Worker};
 
 /// The running monitor. Dropping it exports once more, and stops its threads.
 ///
@@ -111,7 +112,7 @@ impl Monitor {
         // Heaps that outlive the monitor stop sending to it.
         self.inbox.iter().for_each(|inbox| inbox.close());
         let ours = [Some(looks.thread_id()), delivery_thread];
-        if looks.is_in_this_process() && ours.contains(&Some(thread::current().id())) {
+        if looks.is_in_this_process() && ours.contains(&Some(worker::current_thread())) {
             // A callback is dropping its own monitor, and must not wait for itself.
             return Ok(());
         }

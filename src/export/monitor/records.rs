@@ -4,9 +4,9 @@
 
 use super::builder::Callback;
 use super::errors::Errors;
-use super::host::StopRequest;
 use super::inbox::Inbox;
 use super::log_file::LogFile;
+use super::worker::StopRequest;
 use crate::Collection;
 use crate::lockfree::sync::Arc;
 use std::io;

@@ -22,7 +22,7 @@ pub struct Status {
     /// The memory limit of the process's cgroup, if it has one. Of nested limits, it is the one
     /// with the least room left.
     pub cgroup_limit_bytes: Option<u64>,
-    /// What counts towards that limit, apart from cached files, which the system can drop.
+    /// What counts towards that limit, apart from the caches that the system can drop.
     pub cgroup_used_bytes: Option<u64>,
     #[cfg(feature = "profile")]
     #[cfg_attr(not(feature = "prometheus"), expect(dead_code))]
