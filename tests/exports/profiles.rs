@@ -80,6 +80,21 @@ fn growth_by_a_quarter_is_saved_and_the_newest_four_are_kept() {
 }
 
 #[test]
+fn growth_below_an_earlier_peak_is_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let watched = Watched::new(Monitor::builder().save_profiles(folder.path(), Duration::MAX));
+    let _baseline = watched.allocate(20);
+    let peak = watched.allocate(1000);
+    watched.wait_for_looks(2);
+    drop(peak);
+    watched.wait_for_looks(20);
+    let before = names_in(&folder, "-growth.pb.gz").len();
+    let _leak = watched.allocate(5);
+    watched.wait_for_looks(2);
+    assert_eq!(names_in(&folder, "-growth.pb.gz").len(), before + 1);
+}
+
+#[test]
 fn the_folder_is_bounded_over_restarts_and_keeps_the_evidence_and_others_files() {
     let folder = tempfile::tempdir().unwrap();
     let create = |name: &str| File::create(folder.path().join(name)).unwrap();

@@ -1,5 +1,6 @@
 //! The heap profilers that a monitor watches: their figures, and the saving of their profiles.
 
+mod growth;
 mod saver;
 
 pub(super) use saver::ProfileSettings;
@@ -19,7 +20,7 @@ impl MonitorBuilder {
     /// | reason | saved |
     /// |---|---|
     /// | `period` | each `period` |
-    /// | `growth` | when the bytes in use reach 8 MiB, and each time they pass that high by a quarter |
+    /// | `growth` | when the bytes in use reach 8 MiB, and each time they pass their recent high by a quarter |
     /// | `limit` | once at 90% of the cgroup's memory limit, and again only after a fall below 75% |
     /// | `stop` | when the monitor stops |
     ///

@@ -1,5 +1,6 @@
 //! Decides when to save each profile, and how much memory that may take.
 
+use super::growth::GrowthMark;
 use crate::export::monitor::errors::cannot_write;
 use crate::export::monitor::files::{self, Series};
 use crate::export::monitor::heaps::SharedHeaps;
@@ -10,8 +11,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, mem};
 
-/// Below this, an estimate at the default interval is too noisy to show growth by a quarter.
-const FIRST_HIGH_BYTES: u64 = 8 << 20;
 const NEAR_LIMIT: f64 = 0.9;
 /// Memory must fall below this fraction of the limit before the limit's profile is saved again.
 const CLEAR_OF_LIMIT: f64 = 0.75;
@@ -96,8 +95,7 @@ impl Place {
 struct Schedule {
     profiler: WatchedProfiler,
     period_began: Instant,
-    /// The bytes in use at which growth is next saved.
-    next_high_bytes: u64,
+    growth: GrowthMark,
     has_saved_at_limit: bool,
     /// Its files, from the oldest on.
     files: Vec<(Reason, PathBuf)>,
@@ -108,7 +106,7 @@ impl Schedule {
         Self {
             profiler,
             period_began: Instant::now(),
-            next_high_bytes: FIRST_HIGH_BYTES,
+            growth: GrowthMark::new(),
             has_saved_at_limit: false,
             files: Vec::new(),
         }
@@ -120,12 +118,13 @@ impl Schedule {
         period: Duration,
         is_near_limit: bool,
     ) -> io::Result<()> {
+        let bytes = self.profiler.bytes_in_use_from(0).unwrap_or(0);
         if is_near_limit && !self.has_saved_at_limit {
             self.save(place, Reason::Limit)?;
             self.has_saved_at_limit = true;
-        } else if let Some(bytes) = self.profiler.bytes_in_use_from(self.next_high_bytes) {
+        } else if self.growth.is_reached_by(bytes) {
             self.save(place, Reason::Growth)?;
-            self.next_high_bytes = bytes.saturating_add(bytes / 4);
+            self.growth.raise_above(bytes);
         } else if self.period_began.elapsed() >= period {
             self.save(place, Reason::Period)?;
             self.period_began = Instant::now();
@@ -203,8 +202,8 @@ mod tests {
     use super::*;
     use crate::Tracer;
     use crate::export::monitor::heaps::WatchedHeaps;
-    use crate::export::monitor::host::ForkSafeMutex;
     use crate::export::monitor::memory::tests::{cgroup_in, write_files};
+    use crate::host::fork::ForkSafeMutex;
     use crate::profile::GuestProfiler;
 
     #[test]
