@@ -13,7 +13,9 @@
 // - Where it takes `buffer` and `capacity`, it writes the whole text and a zero byte, or else an
 //   empty text and returns GCT_ERROR_TOO_SMALL. `length` may be null. It gets the text's length
 //   without the zero byte, also if that did not fit.
-// - A callback must return: no exception and no longjmp may leave it.
+// - A callback must return: no exception and no longjmp may leave it. Do not count on its having
+//   your floating-point traps or rounding.
+// - No call changes errno, the floating-point environment or your signals, or is a cancellation point.
 //
 // Each function's comment ends with where it may be called:
 //

@@ -2,6 +2,7 @@
 
 use crate::results::{Failure, GCT_ERROR_IO, GCT_ERROR_NULL, GCT_ERROR_TOO_SMALL, Result};
 use crate::tracer::gct_reason;
+use gc_tracer::host::without_write_signals;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
@@ -125,7 +126,7 @@ impl Text {
 /// Creates or empties the file at `path`, and has `write` fill it.
 pub(crate) fn write_file(path: &Text, write: impl FnOnce(File) -> io::Result<()>) -> Result {
     let path = path.path()?;
-    File::create(&path).and_then(write).map_err(|error| {
+    without_write_signals(|| File::create(&path).and_then(write)).map_err(|error| {
         Failure::formatted(GCT_ERROR_IO, format_args!("cannot write {}: {error}", path.display()))
     })
 }

@@ -8,7 +8,10 @@ pub(crate) fn keep_main_thread_reachable() {
     #[cfg(target_os = "linux")]
     // SAFETY: the call takes nothing and cannot fail.
     if unsafe { libc::syscall(libc::SYS_gettid) } as u32 == std::process::id() {
-        static MAIN: std::sync::OnceLock<std::thread::Thread> = std::sync::OnceLock::new();
-        MAIN.get_or_init(std::thread::current);
+        use std::mem::ManuallyDrop;
+        use std::thread::{self, Thread};
+        // A static would need a lock, on which a forked child could hang.
+        thread_local!(static KEPT: ManuallyDrop<Thread> = ManuallyDrop::new(thread::current()));
+        KEPT.with(|_| ());
     }
 }

@@ -2,7 +2,6 @@
 
 use crate::arguments::{Context, Text, give, handles, need, need_callback, write_text};
 use crate::collection::gct_collection;
-use crate::leak_checkers::keep_main_thread_reachable;
 use crate::profile::gct_profiler;
 use crate::results::{Result, gct_result, guard, release};
 use crate::tracer::gct_tracer;
@@ -278,8 +277,5 @@ pub unsafe extern "C" fn gct_monitor_metrics_text(
 /// Threads: one at a time. Signal handler: no. GC lock: no.
 #[unsafe(no_mangle)]
 pub extern "C" fn gct_monitor_stop(monitor: Option<Box<gct_monitor>>) -> gct_result {
-    guard(|| {
-        keep_main_thread_reachable();
-        Ok(monitor.map_or(Ok(()), |monitor| monitor.0.stop())?)
-    })
+    guard(|| Ok(monitor.map_or(Ok(()), |monitor| monitor.0.stop())?))
 }

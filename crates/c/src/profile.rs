@@ -145,6 +145,6 @@ pub extern "C" fn gct_sampler_allocated(
 pub unsafe extern "C" fn gct_token_release(token: *mut gct_token) {
     if !token.is_null() {
         // SAFETY: it is what `gct_sampler_allocated` gave, and is released only once.
-        release(unsafe { mem::transmute::<*mut gct_token, TokenBits>(token) });
+        drop(unsafe { mem::transmute::<*mut gct_token, TokenBits>(token) });
     }
 }

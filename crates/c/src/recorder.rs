@@ -3,7 +3,7 @@
 use crate::arguments::{Text, give, handles, need, write_text};
 use crate::builder::Phases;
 use crate::leak_checkers::keep_main_thread_reachable;
-use crate::results::{Result, gct_result, guard, release};
+use crate::results::{Result, gct_result, guard, light_guard, release};
 use crate::tracer::gct_tracer;
 use crate::values::{self, gct_phase, gct_space, known};
 use gc_tracer::{Recorder, Recorders, Safepoint, Thread};
@@ -105,7 +105,7 @@ fn with(
     recorder: Option<&mut gct_recorder>,
     call: impl FnOnce(&mut Recorder, &Phases) -> Result,
 ) -> gct_result {
-    guard(|| need(recorder).and_then(|handle| call(&mut handle.recorder, &handle.phases)))
+    light_guard(|| need(recorder).and_then(|handle| call(&mut handle.recorder, &handle.phases)))
 }
 
 /// Gives the recorder up to 63 bytes of `name`, and the calling thread's id. Records, log lines and
@@ -117,7 +117,10 @@ pub extern "C" fn gct_recorder_set_name(
     recorder: Option<&mut gct_recorder>,
     name: Text,
 ) -> gct_result {
-    with(recorder, |recorder, _| name.utf8().map(|name| recorder.set_name(name)))
+    guard(|| {
+        need(recorder)?.recorder.set_name(name.utf8()?);
+        Ok(())
+    })
 }
 
 /// The same for a recorder that stands for another thread. `os_id` may be `GCT_UNKNOWN`.
@@ -129,8 +132,9 @@ pub extern "C" fn gct_recorder_set_thread(
     name: Text,
     os_id: u64,
 ) -> gct_result {
-    with(recorder, |recorder, _| {
-        name.utf8().map(|name| recorder.set_thread(Thread::new(name, known(os_id))))
+    guard(|| {
+        need(recorder)?.recorder.set_thread(Thread::new(name.utf8()?, known(os_id)));
+        Ok(())
     })
 }
 
@@ -173,7 +177,7 @@ pub extern "C" fn gct_step(
 /// Threads: one at a time. Signal handler: if idle. GC lock: yes.
 #[unsafe(no_mangle)]
 pub extern "C" fn gct_start_lap(recorder: Option<&mut gct_recorder>) -> gct_result {
-    guard(|| need(recorder).map(|handle| handle.recorder.start_lap()))
+    light_guard(|| need(recorder).map(|handle| handle.recorder.start_lap()))
 }
 
 /// Records the time since the previous lap or `gct_start_lap` as a step, and starts the next lap.
@@ -193,7 +197,7 @@ pub extern "C" fn gct_lap(
 /// Threads: one at a time. Signal handler: if idle. GC lock: yes.
 #[unsafe(no_mangle)]
 pub extern "C" fn gct_lap_stalled(recorder: Option<&mut gct_recorder>) -> gct_result {
-    guard(|| need(recorder).map(|handle| handle.recorder.lap_stalled()))
+    light_guard(|| need(recorder).map(|handle| handle.recorder.lap_stalled()))
 }
 
 /// Makes a mutator's safepoint. Once the recorder is freed, it does nothing.

@@ -1,5 +1,6 @@
-//! Result codes, their messages, and the guard that keeps a panic out of C.
+//! Result codes, their messages, and the guards that keep our side effects out of C.
 
+use gc_tracer::host::{keeping_errno, with_default_floats};
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
@@ -87,9 +88,37 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// Runs the body of a function that C has called.
+/// Runs the body of a function that C has called, and leaves the thread as it was.
 #[inline(always)]
 pub(crate) fn guard(body: impl FnOnce() -> Result) -> gct_result {
+    keeping_errno(|| without_cancellation(|| with_default_floats(|| light_guard(body))))
+}
+
+/// Puts off `pthread_cancel`. Acting on it in one of our system calls would unwind through Rust,
+/// which aborts the process.
+#[inline(always)]
+fn without_cancellation(work: impl FnOnce() -> gct_result) -> gct_result {
+    cfg_select! {
+        target_os = "linux" => {
+            use std::ffi::c_int;
+            const PTHREAD_CANCEL_DISABLE: c_int = 1;
+            unsafe extern "C" {
+                safe fn pthread_setcancelstate(state: c_int, previous: &mut c_int) -> c_int;
+            }
+            let mut hosts = 0;
+            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut hosts);
+            let result = work();
+            pthread_setcancelstate(hosts, &mut 0);
+            result
+        }
+        _ => work(),
+    }
+}
+
+/// For a frequent call that uses no floating point, and makes no system call but to read a clock.
+/// It only keeps a panic out of C, which costs nothing.
+#[inline(always)]
+pub(crate) fn light_guard(body: impl FnOnce() -> Result) -> gct_result {
     match catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(panicked(panic))) {
         Ok(()) => GCT_OK,
         Err(Failure(code)) => code.get(),

@@ -1,25 +1,14 @@
 // Uses each part of the interface on a clock of its own, and checks the values. It writes files in
 // the current folder. `programs.rs` runs it.
+#ifndef _GNU_SOURCE
 #define _POSIX_C_SOURCE 200809L
+#endif
 
-#include <gc_tracer.h>
+#include "expect.h"
 
 #include <math.h>
 #include <semaphore.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
-
-#define EXPECT(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
-#define OK(call) EXPECT((call) == GCT_OK)
-#define REFUSED(call, code, advice) EXPECT((call) == (code) && strstr(gct_last_error(), advice))
-#define MS UINT64_C(1000000)
-
-static void fail(int line, const char *condition) {
-  fprintf(stderr, "line %d: %s\nlast error: %s\n", line, condition, gct_last_error());
-  exit(1);
-}
 
 // Counts this thread's calls of the allocator, where the C library lets us.
 static __thread long heap_calls;

@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{LIBRARY, Program, output_of};
+use common::{LIBRARY, Program, declarations, output_of};
 use std::fmt::Write;
 use std::fs;
 
@@ -33,14 +33,8 @@ fn check_interface(headers: &str) {
 #[test]
 fn every_function_survives_null_pointers() {
     let mut source = "#include <gc_tracer.h>\n#include <stdio.h>\nint main(void) {\n".to_owned();
-    let header = include_str!("../include/gc_tracer.h");
-    let code: String = header.lines().filter(|line| !line.starts_with(['/', '#'])).collect();
-    for declaration in code.split(';') {
-        let Some((result @ ("gct_result" | "void"), rest)) = declaration.split_once(' ') else {
-            continue;
-        };
-        let (name, parameters) = rest.split_once('(').unwrap();
-        let call = format!("{name}({})", vec!["0"; parameters.split(',').count()].join(", "));
+    for (result, name, parameters) in declarations() {
+        let call = format!("{name}({})", vec!["0"; parameters].join(", "));
         // Stopping no monitor is like freeing nothing.
         if result == "void" || name == "gct_monitor_stop" {
             writeln!(source, "{call};").unwrap();

@@ -31,6 +31,20 @@ pub static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     files.find(|file| file.ends_with(".so")).unwrap().into()
 });
 
+/// The type, name and number of parameters of each function that returns a result or nothing.
+pub fn declarations() -> Vec<(String, String, usize)> {
+    let header = include_str!("../../include/gc_tracer.h");
+    let code: String = header.lines().filter(|line| !line.starts_with(['/', '#'])).collect();
+    let parse = |declaration: &str| {
+        let (result, rest) = declaration.split_once(' ')?;
+        let (name, parameters) = rest.split_once('(')?;
+        ["gct_result", "void"]
+            .contains(&result)
+            .then(|| (result.into(), name.into(), parameters.split(',').count()))
+    };
+    code.split(';').filter_map(parse).collect()
+}
+
 /// A C program, in a folder of its own.
 pub struct Program(pub TempDir);
 
@@ -48,6 +62,8 @@ impl Program {
             Command::new(env::var_os("CC").unwrap_or("cc".into()))
                 .args(["-std=c99", "-Wall", "-Wextra", "-pedantic", "-pthread", "program.c", "-I"])
                 .arg(Path::new(PACKAGE).join(headers))
+                .arg("-iquote")
+                .arg(Path::new(PACKAGE).join("tests"))
                 .args(link)
                 .args(["-lm", "-ldl", "-o", "program"])
                 .current_dir(&folder),
