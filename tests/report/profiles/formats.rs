@@ -1,6 +1,7 @@
 //! The profiles of other profilers, and of our earlier versions.
 
-use super::{Handmade, figures, lines, run};
+use super::{Handmade, figures, lines, profile_of, run};
+use crate::files::compressed;
 use serde_json::json;
 
 fn text_of(profile: Handmade<'_>) -> Vec<String> {
@@ -60,12 +61,21 @@ fn drop_frames_is_tried_on_whole_names_and_on_short_ones() {
 }
 
 #[test]
+fn a_profile_that_was_compressed_twice_reads_the_same() {
+    let once = compressed(niffler::Format::Gzip, &profile_of(&[(&["main"], 7)], ""));
+    let twice = compressed(niffler::Format::Gzip, &once);
+    assert_eq!(lines(&run(&["heap"], &[("heap", &twice)]).0)[2], "7 B 100.0% main");
+}
+
+#[test]
 fn another_format_is_named_with_what_to_do() {
     let cpu = Handmade { sample_type: Some("cpu"), ..Handmade::default() }.bytes();
     for (start, format, advice) in [
         (&b"heap_v2/524288\n  t*: 1: 82338 [0: 0]\n"[..], "jemalloc's", "pprof_util"),
         (b"heap profile: 1: 16 [1: 16] @ heap/1048576\n", "gperftools or Go", "pprof -proto"),
         (br#"{"head":{"callFrame":{}}}"#, ".heapprofile", "@datadog/pprof"),
+        (b"\xff\xfe\x1f\0\x39\x20", "PowerShell", "curl -o"),
+        (b"404 page not found\n", "text that starts", "404 page not found"),
         (&cpu, "not a heap profile", "it counts cpu"),
     ] {
         let errors = run(&["heap"], &[("heap", start)]).0.errors;

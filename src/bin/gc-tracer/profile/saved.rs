@@ -2,7 +2,7 @@
 
 use super::heap::{Heap, date, file_name};
 use crate::input;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use gc_tracer::profile::reading::{Profile, RESIDENT};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -13,25 +13,30 @@ const LARGEST_MIB: u64 = 256;
 const MOST_COMMENTS: usize = 5;
 
 /// How the files of other heap profilers start, with what they are and what to do about it.
-const OTHER_FORMATS: [(&str, &str); 5] = [
+const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (
-        "heap_v2/",
+        b"\xff\xfe",
+        "UTF-16 text. PowerShell's `>` does that to a profile, which cannot be undone: save it again, \
+         as with `curl -o FILE`",
+    ),
+    (
+        b"heap_v2/",
         "a heap dump of jemalloc's, in its own format. Convert it to pprof with the crate \
          pprof_util, or have the crate jemalloc_pprof write pprof. `jeprof --text PROGRAM FILE` \
          reads it as it is",
     ),
     (
-        "heap profile:",
+        b"heap profile:",
         "a heap profile in the text format of gperftools or Go. Convert it with \
          `go tool pprof -proto PROGRAM FILE > heap.pb.gz`",
     ),
     (
-        "{\"head\":",
+        b"{\"head\":",
         "a .heapprofile of Chrome's or Node's. To convert a program's profiles to pprof, take \
          them with the npm package @datadog/pprof. Chrome's DevTools read it as it is, under Memory",
     ),
-    ("{\"snapshot\":", "a heap snapshot of Chrome's or Node's. Open it in DevTools, under Memory"),
-    ("desc: ", "a profile of Valgrind's massif. Read it with `ms_print FILE`"),
+    (b"{\"snapshot\":", "a heap snapshot of Chrome's or Node's. Open it in DevTools, under Memory"),
+    (b"desc: ", "a profile of Valgrind's massif. Read it with `ms_print FILE`"),
 ];
 
 /// Reads a pprof file, which can be compressed. `name` is what messages call it.
@@ -62,13 +67,25 @@ fn decode(packed: impl Read) -> Result<Profile> {
     let mut packed = BufReader::new(packed);
     packed.fill_buf()?;
     let (mut bytes, limit) = (Vec::new(), LARGEST_MIB << 20);
-    let read = input::decompressed(packed)?.take(limit + 1).read_to_end(&mut bytes);
+    // A web server may have compressed it once more.
+    let unpacked = input::decompressed(packed).and_then(input::decompressed);
+    let read = unpacked.and_then(|unpacked| unpacked.take(limit + 1).read_to_end(&mut bytes));
     let length = read.context("it is cut or damaged")? as u64;
-    if let Some((_, what)) = OTHER_FORMATS.iter().find(|one| bytes.starts_with(one.0.as_bytes())) {
+    if let Some((_, what)) = OTHER_FORMATS.iter().find(|(start, _)| bytes.starts_with(start)) {
         bail!("it is {what}");
     }
     ensure!(length <= limit, "unpacked, it is over the limit of {LARGEST_MIB} MiB");
-    Ok(Profile::decode(&bytes)?)
+    Profile::decode(&bytes).map_err(|error| match first_words(&bytes) {
+        Some(words) => anyhow!("it is not a pprof profile, but text that starts {words:?}"),
+        None => error.into(),
+    })
+}
+
+/// How a file starts if it is text, as the error page that `curl` saved in a profile's place is.
+fn first_words(bytes: &[u8]) -> Option<String> {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(40)]);
+    let is_text = !start.contains(|one: char| one.is_control() && !one.is_whitespace());
+    start.lines().next().filter(|line| is_text && !line.is_empty()).map(str::to_owned)
 }
 
 /// Whether this is a file that the command takes for a heap profile.
