@@ -32,7 +32,7 @@ pub trait Clock: Send + Sync + 'static {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct ManualClock {
-    // Relaxed throughout: the time publishes no other memory.
+    /// The time publishes no other memory, so it needs no loom model.
     nanos: Arc<AtomicU64>,
 }
 

@@ -10,6 +10,8 @@ mod decoded;
 mod environment;
 #[cfg(target_os = "linux")]
 mod guest;
+#[cfg(target_os = "linux")]
+mod hosts_files;
 mod labels;
 mod log_file;
 mod long_runs;

@@ -42,7 +42,6 @@ pub fn wait_for(child: libc::pid_t) -> i32 {
 pub fn limit_files_to(bytes: Option<u64>) {
     // SAFETY: the pointers are to our own variable.
     unsafe {
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
         let mut limit: libc::rlimit = std::mem::zeroed();
         libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
         limit.rlim_cur = bytes.map_or(limit.rlim_max, |bytes| bytes as _);

@@ -30,7 +30,7 @@ pub struct MonitorBuilder {
     period: Duration,
     on_period: Vec<Callback<Status>>,
     on_collection: Vec<Callback<Collection>>,
-    on_error: Callback<io::Error>,
+    on_error: Option<Callback<io::Error>>,
     log_files: Vec<PathBuf>,
     /// The log that the environment names, which has been checked already.
     pub(super) checked_log: Option<LogFile>,
@@ -49,7 +49,7 @@ impl MonitorBuilder {
             period: Duration::from_secs(10),
             on_period: Vec::new(),
             on_collection: Vec::new(),
-            on_error: Box::new(errors::print),
+            on_error: None,
             log_files: Vec::new(),
             checked_log: None,
             on_hung_pause: None,
@@ -101,7 +101,7 @@ impl MonitorBuilder {
     /// Calls `report` when a file cannot be written or a callback panics, in place of printing to
     /// standard error. The monitor goes on either way.
     pub fn on_error(mut self, report: impl FnMut(&io::Error) + Send + 'static) -> Self {
-        self.on_error = Box::new(report);
+        self.on_error = Some(Box::new(report));
         self
     }
 
@@ -117,7 +117,7 @@ impl MonitorBuilder {
         let inbox = wants_records.then(|| Arc::new(Inbox::new(BACKLOG)));
         let heaps = Arc::new(ForkSafeMutex::new(WatchedHeaps::new(inbox.clone())));
 
-        let errors = Arc::new(Errors::new(self.on_error));
+        let errors = Arc::new(Errors::new(self.on_error.unwrap_or_else(errors::printer)));
 
         // The files come first, so that a slow callback does not make them stale.
         let mut jobs: Vec<Box<dyn Job>> = Vec::new();

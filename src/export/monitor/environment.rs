@@ -2,7 +2,8 @@
 
 use super::MonitorBuilder;
 use super::log_file::LogFile;
-use std::ffi::{OsStr, OsString};
+use crate::host::environment::expand;
+use std::ffi::OsStr;
 use std::io;
 use std::path::PathBuf;
 #[cfg(any(feature = "profile", feature = "timeline"))]
@@ -34,30 +35,20 @@ impl MonitorBuilder {
     /// If a path cannot be written or has any other `%`, or a variable needs a feature that is off.
     /// The error names the variable.
     pub fn from_env() -> io::Result<Self> {
-        VARIABLES.into_iter().try_fold(Self::new(), |builder, (name, set)| {
-            let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else {
-                return Ok(builder);
-            };
-            let result = expand(&value).and_then(|path| set(builder, path));
-            result.map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))
+        VARIABLES.into_iter().try_fold(Self::new(), |builder, (name, _)| {
+            builder.with_variable(name, &std::env::var_os(name).unwrap_or_default())
         })
     }
-}
 
-fn expand(value: &OsStr) -> io::Result<PathBuf> {
-    let (mut path, mut bytes) = (Vec::new(), value.as_encoded_bytes().iter());
-    while let Some(&byte) = bytes.next() {
-        match (byte == b'%').then(|| bytes.next()) {
-            None | Some(Some(b'%')) => path.push(byte),
-            Some(Some(b'p')) => path.extend(std::process::id().to_string().bytes()),
-            Some(_) => {
-                let message = format!("in {value:?}, write %p for the process id or %% for %");
-                return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
-            }
-        }
+    /// Does for one variable what [`from_env`](Self::from_env) does, for a preloaded library. That
+    /// has read the environment earlier, when the host could not be changing it.
+    #[doc(hidden)]
+    pub fn with_variable(self, name: &str, value: &OsStr) -> io::Result<Self> {
+        let setting = VARIABLES.into_iter().find(|&(known, _)| known == name && !value.is_empty());
+        let Some((_, set)) = setting else { return Ok(self) };
+        let result = expand(value).and_then(|path| set(self, path));
+        result.map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))
     }
-    // SAFETY: these are an `OsStr`'s bytes, with only ASCII replaced by other ASCII.
-    Ok(unsafe { OsString::from_encoded_bytes_unchecked(path) }.into())
 }
 
 fn log(mut builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder> {
@@ -67,7 +58,7 @@ fn log(mut builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder>
 
 #[cfg(feature = "prometheus")]
 fn metrics(builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder> {
-    super::files::check_replaceable(&path).map(|()| builder.metrics_file(path))
+    super::metrics_file::MetricsFile::new(&path).map(|_| builder.metrics_file(path))
 }
 
 #[cfg(feature = "timeline")]

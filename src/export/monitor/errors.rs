@@ -2,7 +2,7 @@
 
 use super::builder::Callback;
 use crate::lockfree::sync::unmodelled::Mutex;
-use std::io::{self, Write};
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{OnceLock, PoisonError};
 
@@ -50,14 +50,18 @@ impl Errors {
     }
 }
 
-/// The default handler. Unlike `eprintln!`, it does not panic if standard error's disk is full.
-pub(super) fn print(error: &io::Error) {
-    // A copy of the descriptor avoids standard error's lock, which a fork could leave held.
+/// The default handler, which prints to standard error while that is the file that it is now.
+pub(super) fn printer() -> Callback<io::Error> {
+    // The descriptor avoids standard error's lock, which a fork could leave held.
     #[cfg(unix)]
-    let out = std::os::fd::AsFd::as_fd(&io::stderr()).try_clone_to_owned().map(std::fs::File::from);
-    #[cfg(not(unix))]
-    let out = io::Result::Ok(io::stderr());
-    let _ = out.and_then(|mut out| out.write_all(format!("gc-tracer: {error}\n").as_bytes()));
+    let out = crate::host::output::Descriptor::new(libc::STDERR_FILENO);
+    Box::new(move |error| {
+        let line = format!("gc-tracer: {error}\n");
+        #[cfg(unix)]
+        let _ = out.map(|out| out.write(line.as_bytes()));
+        #[cfg(not(unix))]
+        let _ = io::Write::write_all(&mut io::stderr(), line.as_bytes());
+    })
 }
 
 /// Adds the path to an error from writing there.

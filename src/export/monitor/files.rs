@@ -1,6 +1,7 @@
 //! Files that a reader never sees half written, in folders that do not grow without end.
 
 use super::errors::cannot_write;
+use super::held_file::HeldFile;
 use crate::host::without_write_signals;
 use std::fs::{self, File};
 use std::io;
@@ -18,21 +19,17 @@ const DRAFT_SUFFIX: &str = ".tmp";
 /// stays, and its target is replaced. An error names the path.
 pub(super) fn replace(
     path: &Path,
-    write: impl FnOnce(&mut File) -> io::Result<()>,
+    write: impl FnOnce(&mut HeldFile) -> io::Result<()>,
 ) -> io::Result<()> {
     let replaced = || {
-        let old = fs::metadata(path).ok();
-        // A pipe or a device must stay what it is, so it is written through.
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return write(&mut File::create(path)?);
-        }
         let target = follow_links(path)?;
         let mut draft = draft_in(target.parent().unwrap_or(&target))?;
-        if let Some(old) = old {
+        if let Ok(old) = fs::metadata(path) {
+            let draft = draft.as_file().get()?;
             // Whoever could read the old file can read the new one, as far as we may arrange it.
             #[cfg(unix)]
-            let _ = std::os::unix::fs::fchown(&draft, None, Some(old.gid()));
-            let _ = draft.as_file().set_permissions(old.permissions());
+            let _ = std::os::unix::fs::fchown(draft, None, Some(old.gid()));
+            let _ = draft.set_permissions(old.permissions());
         }
         write(draft.as_file_mut())?;
         draft.persist(target).map(drop).map_err(io::Error::from)
@@ -40,18 +37,11 @@ pub(super) fn replace(
     without_write_signals(replaced).map_err(|error| cannot_write(path, &error))
 }
 
-/// Checks that [`replace`] can be expected to work, and leaves `path` as it is.
+/// Checks that [`replace`] can be expected to work, and leaves the absolute `path` as it is.
 #[cfg(feature = "prometheus")]
 pub(super) fn check_replaceable(path: &Path) -> io::Result<()> {
-    let checked = || match fs::metadata(path) {
-        Ok(old) if old.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-        Ok(old) if !old.is_file() => Ok(()),
-        _ => {
-            let target = follow_links(&std::path::absolute(path)?)?;
-            draft_in(target.parent().unwrap_or(&target)).map(drop)
-        }
-    };
-    checked().map_err(|error| cannot_write(path, &error))
+    let target = follow_links(path)?;
+    draft_in(target.parent().unwrap_or(&target)).map(drop)
 }
 
 /// Makes the folder if need be, checks that it takes files, and returns its absolute path.
@@ -114,9 +104,9 @@ impl Series {
 }
 
 /// A hidden file in `folder`, which is removed when it is dropped.
-fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+fn draft_in(folder: &Path) -> io::Result<NamedTempFile<HeldFile>> {
     // tempfile's own files are private, but a node exporter usually runs as another user.
-    let create = |path: &Path| File::create_new(path);
+    let create = |path: &Path| File::create_new(path).map(HeldFile::new);
     tempfile::Builder::new().prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX).make_in(folder, create)
 }
 

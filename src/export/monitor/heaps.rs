@@ -36,7 +36,7 @@ impl ForkSafeMutex<WatchedHeaps> {
 
 pub(super) struct WatchedHeaps {
     live: BTreeMap<TracerId, WatchedHeap>,
-    /// What the heaps that are gone had counted.
+    /// What the heaps that are gone had counted, and the records lost outside the monitor.
     dropped: Sums,
     /// The number of heaps at which `watch` next checks for dropped ones.
     next_check: usize,
@@ -92,6 +92,10 @@ impl WatchedHeaps {
         self.live.insert(tracer.id(), heap);
     }
 
+    pub(super) fn count_lost_records(&mut self, records: u64) {
+        self.dropped.lost_records += records;
+    }
+
     /// Brings the rates up to date, notes slow and hung pauses, and lets go of dropped heaps.
     pub(super) fn look(&mut self) {
         self.allocator_rate = self.allocator_meter.sample();
@@ -137,7 +141,7 @@ impl WatchedHeaps {
             sums.add(&status);
             heaps.extend((status.activity != Activity::Dropped).then_some(status));
         }
-        sums.lost_records = self.inbox.as_ref().map_or(0, |inbox| inbox.lost());
+        sums.lost_records += self.inbox.as_ref().map_or(0, |inbox| inbox.lost());
         let allocator = Some(allocator::usage()).filter(|usage| usage.allocated_bytes > 0);
         let limit = self.cgroup.as_ref().and_then(Cgroup::tightest_limit);
         Status {

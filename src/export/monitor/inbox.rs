@@ -9,9 +9,11 @@ use crate::lockfree::sync::{AtomicU64, Relaxed};
 /// backlog is bounded however many heaps come and go.
 pub(super) struct Inbox {
     records: Mailbox<Collection>,
-    /// The records that found it full, or that the monitor could not pass on. Relaxed: a count.
+    /// The records that found it full, or that the monitor could not pass on. It is a plain
+    /// count, so it needs no loom model.
     lost: AtomicU64,
-    /// 1 until the monitor stops. Relaxed: a record that slips in after that is merely not read.
+    /// 1 until the monitor stops. It needs no loom model, since a record that slips in after that
+    /// is merely not read.
     is_open: AtomicU64,
 }
 

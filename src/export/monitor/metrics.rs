@@ -1,18 +1,17 @@
 //! A monitor's status in Prometheus's forms: text, a file and a collector.
 
-use super::errors::cannot_write;
 use super::families::{FAMILIES, Family, Source};
 use super::heaps::SharedHeaps;
 use super::looks::Job;
-use super::{MonitorBuilder, Status, Sums, files};
+use super::metrics_file::MetricsFile;
+use super::{MonitorBuilder, Status, Sums};
 use crate::lockfree::sync::Arc;
 use prometheus::TextEncoder;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::{self, MetricFamily, MetricType};
 use std::collections::HashMap;
-use std::fmt;
-use std::io::{self, Write};
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
+use std::{fmt, io, mem};
 
 /// The label that tells apart the files under one node exporter.
 const FILE_LABEL: &str = "program";
@@ -24,6 +23,8 @@ impl MonitorBuilder {
     /// That collector serves a series only once, whichever files have it. So each series in the
     /// file has the label `program`, which is the file's name without its extension unless
     /// [`metrics_label`](Self::metrics_label) sets it.
+    ///
+    /// On Linux, a file that several processes name stays with the oldest while that lives.
     pub fn metrics_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.metrics.files.push(path.into());
         self
@@ -57,24 +58,36 @@ impl MetricsSettings {
         for path in self.files {
             let (mut labels, stem) = (self.labels.clone(), path.file_stem().unwrap_or_default());
             labels.entry(FILE_LABEL.into()).or_insert_with(|| stem.to_string_lossy().into());
-            let path = path::absolute(&path).map_err(|error| cannot_write(&path, &error))?;
-            let mut file = MetricsFile { path, schema: Schema::new(&labels)? };
-            file.export(&heaps.status())?;
-            jobs.push(Box::new(file));
+            let (file, schema) = (MetricsFile::new(&path)?, Schema::new(&labels)?);
+            match file.write(&schema.text(&heaps.status())) {
+                Err(error) if !is_anothers(&error) => return Err(error),
+                _ => jobs.push(Box::new(FileExport { file, schema, was_anothers: false })),
+            }
         }
         Ok(Metrics { heaps: Arc::clone(heaps), schema })
     }
 }
 
-struct MetricsFile {
-    path: PathBuf,
+struct FileExport {
+    file: MetricsFile,
     schema: Schema,
+    /// Whether the last export found the file in another process's hands. That is reported once.
+    was_anothers: bool,
 }
 
-impl Job for MetricsFile {
+fn is_anothers(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::ResourceBusy
+}
+
+impl Job for FileExport {
     fn export(&mut self, status: &Status) -> io::Result<()> {
-        let text = self.schema.text(status);
-        files::replace(&self.path, |file| file.write_all(text.as_bytes()))
+        let written = self.file.write(&self.schema.text(status));
+        let is_anothers = written.as_ref().is_err_and(is_anothers);
+        if mem::replace(&mut self.was_anothers, is_anothers) && is_anothers {
+            Ok(())
+        } else {
+            written
+        }
     }
 }
 

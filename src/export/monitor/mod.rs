@@ -24,6 +24,8 @@ mod families;
 mod files;
 mod gauges;
 mod heaps;
+#[cfg(any(feature = "profile", feature = "prometheus", feature = "timeline"))]
+mod held_file;
 mod hung_pauses;
 mod inbox;
 mod log_file;
@@ -31,6 +33,8 @@ mod looks;
 mod memory;
 #[cfg(feature = "prometheus")]
 mod metrics;
+#[cfg(feature = "prometheus")]
+mod metrics_file;
 mod mutator_rate;
 #[cfg(feature = "profile")]
 mod profiles;
@@ -97,6 +101,12 @@ impl Monitor {
     #[cfg(feature = "prometheus")]
     pub fn metrics(&self) -> Metrics {
         self.metrics.clone()
+    }
+
+    /// Adds to [`Sums::lost_records`], for the libgc adapter, which writes its own log.
+    #[doc(hidden)]
+    pub fn count_lost_records(&self, records: u64) {
+        self.heaps.with(|heaps| heaps.count_lost_records(records));
     }
 
     /// Does what dropping does, and says how the last export went.
