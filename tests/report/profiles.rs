@@ -1,5 +1,7 @@
 //! `gc-tracer profile`, on profiles that are written by hand and by the library.
 
+#[cfg(target_os = "linux")]
+mod debug_files;
 mod folders;
 mod formats;
 
