@@ -6,6 +6,7 @@
 pub mod environment;
 mod float_environment;
 pub mod fork;
+mod interner;
 mod log_file;
 pub(crate) mod output;
 #[cfg(unix)]
@@ -15,6 +16,7 @@ mod resident;
 mod signals;
 
 pub use float_environment::with_default_floats;
+pub use interner::Interner;
 pub use log_file::LogFile;
 pub use resident::resident_bytes;
 #[cfg(unix)]

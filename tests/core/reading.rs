@@ -63,3 +63,25 @@ fn a_replay_waits_for_a_collection_that_was_sweeping() {
     assert_eq!(seen, [vec![(1, 1e3)], vec![], vec![(3, 2e3), (2, 2e3)], vec![(4, 1600.0)]]);
     assert_eq!(per_ms(replay.whole_run().full_speed()), Some(10_000.0));
 }
+
+#[test]
+fn threads_that_intern_one_text_get_one_copy() {
+    static TEXTS: host::Interner = host::Interner::new(1 << 12, 1 << 20);
+    let addresses = || -> Vec<_> {
+        let intern = |n: u32| {
+            let copy = TEXTS.intern(&n.to_string()).unwrap();
+            assert_eq!(copy.parse(), Ok(n));
+            std::ptr::from_ref(copy).addr()
+        };
+        (0..1000).map(intern).collect()
+    };
+    let [first, second] = [(); 2].map(|()| std::thread::spawn(addresses));
+    assert_eq!(first.join().unwrap(), second.join().unwrap());
+}
+
+#[test]
+fn a_full_interner_refuses_only_new_texts() {
+    static TEXTS: host::Interner = host::Interner::new(2, 8);
+    let kept = ["one", "far too long", "two", "3", "one"].map(|text| TEXTS.intern(text).copied());
+    assert_eq!(kept, [Some("one"), None, Some("two"), None, Some("one")]);
+}
