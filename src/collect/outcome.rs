@@ -27,7 +27,7 @@ pub struct Outcome {
     promoted_bytes: Option<u64>,
     stayed_young_bytes: Option<u64>,
     heap_limit_bytes: Option<u64>,
-    previous_live_bytes: Option<u64>,
+    live_bytes: Option<u64>,
     pub(super) marked_bytes: u64,
 }
 
@@ -73,7 +73,7 @@ impl Outcome {
             promoted_bytes: None,
             stayed_young_bytes: None,
             heap_limit_bytes: None,
-            previous_live_bytes: None,
+            live_bytes: None,
             marked_bytes: 0,
         }
     }
@@ -136,10 +136,10 @@ impl Outcome {
         self
     }
 
-    /// The bytes that survived the collection before this one. A collector that sweeps lazily
-    /// learns them only now, and the report takes them in place of that collection's size.
-    pub fn previous_live_bytes(mut self, bytes: u64) -> Self {
-        self.previous_live_bytes = Some(bytes);
+    /// The bytes that survived, for a collector that sweeps lazily, and whose size after a
+    /// collection therefore still has garbage in it. The report takes these in place of that size.
+    pub fn live_bytes(mut self, bytes: u64) -> Self {
+        self.live_bytes = Some(bytes);
         self
     }
 
@@ -158,7 +158,7 @@ impl Outcome {
         record.after = self.after.or(record.after);
         record.young_bytes_before = self.young_bytes_before.or(record.young_bytes_before);
         record.heap_limit_bytes = self.heap_limit_bytes.or(record.heap_limit_bytes);
-        record.previous_live_bytes = self.previous_live_bytes.or(record.previous_live_bytes);
+        record.live_bytes = self.live_bytes.or(record.live_bytes);
         record.promoted_bytes = self.promoted_bytes.or(record.promoted_bytes);
         record.stayed_young_bytes = self.stayed_young_bytes.or(record.stayed_young_bytes);
     }

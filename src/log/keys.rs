@@ -67,7 +67,7 @@ keys! {
     ProcessThreads = "gc.process_threads",
     LongestMutatorStep = "gc.longest_mutator_step",
     HeapLimit = "gc.heap_limit",
-    PreviousLive = "gc.previous_live",
+    Live = "gc.live",
     LateThread = "gc.late_thread",
     Late = "gc.late",
     LateAlone = "gc.late_alone",

@@ -12,6 +12,9 @@ mod run;
 mod short;
 
 pub(crate) use keys::{can_carry, is_reserved};
+/// For the command, which reads Node's lines into records too.
+#[doc(hidden)]
+pub use read::Names;
 pub use read::{Line, LineError, LineReader};
 
 use crate::values::Collection;

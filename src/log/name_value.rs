@@ -125,7 +125,7 @@ impl Pairs<'_, '_> {
             self.time(Key::MarkingWallTime, record.marking_wall_time)?;
         }
         self.optional(Key::HeapLimit, record.heap_limit_bytes)?;
-        self.optional(Key::PreviousLive, record.previous_live_bytes)?;
+        self.optional(Key::Live, record.live_bytes)?;
         self.optional(Key::CpuTime, record.cpu_time.map(Millis::<3>))?;
         self.optional(Key::MajorFaults, record.major_faults)?;
         self.optional(Key::Preemptions, record.preemptions)?;

@@ -170,8 +170,8 @@ pub struct Collection {
     pub before: HeapSize,
     /// The heap once it was finished.
     pub after: HeapSize,
-    /// The bytes that survived the collection before it, if the host learnt them only since.
-    pub previous_live_bytes: Option<u64>,
+    /// The bytes that survived it, if the host gave them apart from its size after.
+    pub live_bytes: Option<u64>,
     /// The size beyond which the heap cannot grow, if the host gave it.
     pub heap_limit_bytes: Option<u64>,
     /// The bytes in the young generation before it.
@@ -235,7 +235,7 @@ impl Collection {
             major_faults: None,
             preemptions: None,
             longest_mutator_step: None,
-            previous_live_bytes: None,
+            live_bytes: None,
             heap_limit_bytes: None,
             mutator_time: Duration::ZERO,
             mutator_step_time: Duration::ZERO,

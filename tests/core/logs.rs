@@ -106,11 +106,11 @@ fn both_lines_carry_the_heaps_name_as_text() {
 }
 
 #[test]
-fn what_survived_the_collection_before_is_written_and_read() {
-    let record = Rig::new().collect(1, Outcome::full().previous_live_bytes(4096));
-    assert_eq!(pairs(&record)["gc.previous_live"], "4096");
+fn what_survived_is_written_and_read() {
+    let record = Rig::new().collect(1, Outcome::full().live_bytes(4096));
+    assert_eq!(pairs(&record)["gc.live"], "4096");
     let (mut reader, line) = (log::LineReader::new(), record.name_value_line().to_string());
-    assert_eq!(reader.read(&line).unwrap().unwrap().collection.previous_live_bytes, Some(4096));
+    assert_eq!(reader.read(&line).unwrap().unwrap().collection.live_bytes, Some(4096));
 }
 
 #[test]

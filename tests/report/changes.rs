@@ -1,5 +1,6 @@
 //! For those who change a collector: comparisons, budgets, and a part of a log.
 
+use crate::shapes::log_of;
 use crate::{clean, command, finish, heaps, node_line, run};
 use serde_json::{Value, json};
 use std::process::Command;
@@ -151,4 +152,29 @@ fn a_few_long_pauses_that_the_other_log_lacks_stand_out() {
     }
     let text = compare(&[], logs([(300, 0), (300, 3)]));
     assert!(text.contains("3 of the 300 pauses after took 20.00 ms or more"), "{text}");
+}
+
+fn verdicts_on<const N: usize>(names: [&str; N], logs: [String; 2]) -> [Value; N] {
+    let comparison: Value = serde_json::from_str(&compare(&["--json"], logs)).unwrap();
+    let changes = comparison["changes"].as_array().unwrap();
+    names.map(|name| {
+        changes.iter().find(|change| change["name"] == name).unwrap()["verdict"].clone()
+    })
+}
+
+#[test]
+fn a_heap_that_has_doubled_is_higher_though_both_runs_start_alike() {
+    let sizes = ["peak", "after full collections, mean"];
+    let growing = |count, top: f64| log_of(count, |n| 10.0 + top * (n / f64::from(count)).powi(4));
+    assert_eq!(verdicts_on(sizes, [growing(40, 200.0), growing(40, 480.0)]), ["higher"; 2]);
+    assert_eq!(verdicts_on(sizes, [growing(40, 480.0), growing(40, 200.0)]), ["lower"; 2]);
+    assert_eq!(verdicts_on(sizes, [growing(40, 200.0), growing(40, 230.0)]), ["noise"; 2]);
+}
+
+#[test]
+fn the_counts_and_the_total_pause_are_compared() {
+    let totals = ["collections", "full collections", "total pause"];
+    let run = |count| log_of(count, |_| 50.0);
+    assert_eq!(verdicts_on(totals, [run(40), run(120)]), ["higher"; 3]);
+    assert_eq!(verdicts_on(totals, [run(40), run(44)]), ["noise"; 3]);
 }

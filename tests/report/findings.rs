@@ -1,18 +1,10 @@
-//! The verdict on heaps of known shapes.
+//! The findings on a lack of room, on what starts the collections, and on slow pauses.
 
 use crate::common::*;
+use crate::shapes::log_of;
 use crate::{clean, heaps, ids, node_line, page};
 use gc_tracer::{HeapSize, Outcome};
 use serde_json::{Value, json};
-
-/// A full collection every 250 ms, which leaves `live(n)` MiB and frees 30.
-fn log_of(count: u32, mut live: impl FnMut(f64) -> f64) -> String {
-    let line = |n| {
-        let live = live(f64::from(n));
-        node_line(250 * (n + 1), "Mark-Compact", live + 30.0, live, 5.0)
-    };
-    (0..count).map(line).collect()
-}
 
 fn verdict(log: &str) -> Vec<String> {
     ids(&heaps(log)[0])
@@ -23,85 +15,19 @@ fn text(heap: &Value) -> &str {
 }
 
 #[test]
-fn a_leak_has_its_rate_its_start_and_the_time_left() {
-    let log = log_of(100, |n| 50.0 + (n - 39.0).max(0.0));
-    let summary: Value =
-        serde_json::from_str(&clean(&["--json", "--heap-limit", "210"], &log)).unwrap();
-    let heap = &summary["heaps"][0];
-    assert_eq!(ids(heap), ["leak"]);
-    for expected in
-        ["4.0 MiB a second, since 10.0 s", "from 50.0 MiB to 110.0 MiB", "210.0 MiB in 25.0 s"]
-    {
-        assert!(text(heap).contains(expected), "{}", text(heap));
-    }
-    assert!(clean(&[], &log).starts_with("Findings\n  - Memory leaks at 4.0 MiB a second"));
-    let page = page(&log);
-    assert!(page.find("Memory leaks").unwrap() < page.find("<section").unwrap());
-}
-
-#[test]
-fn leaks_are_found_under_noise_batches_and_warm_ups() {
-    let mut random = fastrand::Rng::with_seed(1);
-    for (name, log) in [
-        ("a dozen", log_of(12, |n| 20.0 + 3.0 * n)),
-        ("noisy", log_of(200, |n| 100.0 + 0.3 * n + 8.0 * random.f64())),
-        ("under batches", log_of(300, |n| 40.0 + 0.2 * n + 10.0 * (n % 7.0))),
-        ("after a warm-up", log_of(120, |n| (20.0 * n).min(200.0) + 0.5 * n)),
-        ("late", log_of(400, |n| 80.0 + (n - 360.0).max(0.0))),
-        ("in the second half of a short log", log_of(13, |n| 18.0 + 3.0 * (n - 5.0).max(0.0))),
-        ("ever faster", log_of(12, |n| 10.0 * 1.3_f64.powf(n))),
-    ] {
-        assert_eq!(verdict(&log), ["leak"], "{name}");
-    }
-}
-
-#[test]
-fn other_growth_is_no_leak() {
-    let young_only: String =
-        (0..200).map(|n| node_line(4000 + 250 * n, "Scavenge", 150.0, 132.0, 1.0)).collect();
-    for (name, log) in [
-        ("flat", log_of(50, |_| 60.0)),
-        ("a cache that fills", log_of(40, |n| (10.0 * n).min(200.0))),
-        ("a cache that has just filled", log_of(24, |n| (10.0 * n).min(200.0))),
-        ("a cache that fills ever more slowly", log_of(60, |n| 300.0 - 280.0 * (-n / 22.0).exp())),
-        ("a cache, and then no full collection", log_of(12, |n| 20.0 + 10.0 * n) + &young_only),
-        ("one step up", log_of(60, |n| if n < 40.0 { 50.0 } else { 90.0 })),
-        ("short batches", log_of(95, |n| 20.0 + 15.0 * (n % 8.0))),
-        ("long batches", log_of(80, |n| 20.0 + 5.0 * (n % 40.0))),
-        ("compiled code", log_of(40, |n| 5.0 + 0.03 * n)),
-    ] {
-        assert!(verdict(&log).is_empty(), "{name}");
-        assert!(clean(&[], &log).starts_with("Nothing is wrong in this log.\n"), "{name}");
-    }
-    let too_few = clean(&[], log_of(5, |n| 20.0 + 50.0 * n));
-    assert!(too_few.lines().next().unwrap().contains("too few full collections"));
-}
-
-#[test]
-fn noise_alone_is_no_leak() {
-    let mut random = fastrand::Rng::with_seed(2);
-    let heap = |pid| {
-        log_of(random.u32(10..120), |_| 50.0 + 40.0 * random.f64())
-            .replace("[7:", &format!("[{pid}:"))
-    };
-    let heaps = heaps((0..300).map(heap).collect::<String>());
-    assert_eq!((heaps.len(), heaps.iter().flat_map(ids).count()), (300, 0));
-}
-
-#[test]
 fn a_growing_heap_whose_marking_ends_in_time_has_not_died_however_slow_its_pauses() {
     let line = |n: u32| {
         let live = 30.0 + 2.0 * f64::from(n);
         node_line(100 * n, "Mark-Compact", live + 14.0, live, 70.0)
     };
     let log: String = (1..=10).map(line).collect();
-    assert_eq!(ids(&heaps(&log)[0]), ["out_of_memory", "leak"]);
+    assert_eq!(ids(&heaps(&log)[0]), ["out_of_memory", "growth"]);
     let log = log.replace("allocation failure", "finalize incremental marking via stack guard");
-    assert_eq!(ids(&heaps(&log)[0]), ["leak"]);
+    assert_eq!(ids(&heaps(&log)[0]), ["growth"]);
 }
 
 #[test]
-fn a_death_stands_beside_its_leak_with_or_without_the_message() {
+fn a_death_and_its_growth_are_one_story_with_or_without_the_message() {
     let growth = log_of(6, |n| 20.0 + 15.0 * n);
     let end: String =
         (1..=5).map(|n| node_line(1500 + 100 * n, "Mark-Compact", 99.0, 98.0, 90.0)).collect();
@@ -109,8 +35,13 @@ fn a_death_stands_beside_its_leak_with_or_without_the_message() {
         [("", "very likely"), ("FATAL ERROR: JavaScript heap out of memory\n", "and died")]
     {
         let heap = &heaps(format!("{growth}{end}{message}"))[0];
-        assert_eq!(ids(heap), ["out_of_memory", "leak", "thrashing"]);
+        assert_eq!(ids(heap), ["out_of_memory", "growth", "thrashing"]);
         assert!(text(heap).contains(expected), "{}", text(heap));
+        let report = clean(&[], format!("{growth}{end}{message}"));
+        assert_eq!(
+            ["\n  - ", "higher limit", "Raise"].map(|part| report.matches(part).count()),
+            [1, 1, 0]
+        );
     }
     let sudden = log_of(30, |_| 20.0) + &node_line(7600, "Mark-Compact", 99.0, 98.0, 90.0);
     assert_eq!(
@@ -120,17 +51,89 @@ fn a_death_stands_beside_its_leak_with_or_without_the_message() {
 }
 
 #[test]
-fn thrashing_needs_both_most_of_the_time_and_little_freed() {
+fn thrashing_needs_both_much_of_the_time_and_little_freed() {
     let log = |after, pause| -> String {
         (1..=40).map(|n| node_line(100 * n, "Mark-Compact", 100.0, after, pause)).collect()
     };
     let heap = &heaps(log(96.0, 80.0))[0];
     assert_eq!(ids(heap), ["thrashing"]);
     assert!(text(heap).contains("took 80.0% of 3.9 s, and freed 4.0%"), "{}", text(heap));
-    for calm in
-        [log(96.0, 30.0), log(40.0, 80.0), log(96.0, 80.0).replace("allocation failure", "testing")]
-    {
-        assert!(verdict(&calm).is_empty());
+    assert_eq!(verdict(&log(87.0, 38.0)), ["thrashing"]);
+    assert!(verdict(&log(96.0, 30.0)).is_empty());
+    assert_eq!(verdict(&log(40.0, 80.0)), ["low_utilization"]);
+}
+
+#[test]
+fn collections_of_a_heap_that_has_not_filled_up_have_another_cause() {
+    let log = |reason| -> String {
+        let line = |n: u32| node_line(100 * n, "Mark-Compact", 34.0, 33.5, 60.0);
+        (1..=40).map(line).collect::<String>().replace("allocation failure", reason)
+    };
+    for (reason, id, cause) in [
+        ("testing", "requested_collections", "The program itself"),
+        (
+            "finalize incremental marking via task",
+            "external_memory",
+            "outside the heap may be growing",
+        ),
+        ("external memory pressure", "external_memory", "outside the heap may be growing"),
+    ] {
+        assert_eq!(verdict(&log(reason)), [id, "low_utilization"]);
+        let report = clean(&[], log(reason));
+        assert!(
+            report.contains(cause) && !report.contains("limit") && !report.contains("more room"),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn a_committed_size_that_grows_alone_is_fragmentation() {
+    let log = |committed: fn(usize) -> usize| -> String {
+        let log = log_of(40, |_| 50.0);
+        let lines = log.split_inclusive('\n').enumerate();
+        lines.map(|(n, line)| line.replace("(300.0)", &format!("({}.0)", committed(n)))).collect()
+    };
+    let heap = &heaps(log(|n| 100 + 5 * n))[0];
+    assert_eq!(
+        (ids(heap), &heap["shape"]["kind"]),
+        (vec!["fragmentation".to_owned()], &json!("level"))
+    );
+    assert!(text(heap).contains("20.0 MiB a second"), "{}", text(heap));
+    assert!(verdict(&log(|n| 100 + n / 2)).is_empty());
+}
+
+#[test]
+fn a_bigger_heap_is_not_advised_for_an_object_that_is_too_large() {
+    for message in [
+        "<--- Last few GCs --->\n\nFATAL ERROR: invalid table size Allocation failed - JavaScript heap out of memory\n",
+        "#\n# Fatal JavaScript invalid size error 169220804\n#\n",
+    ] {
+        for log in [log_of(3, |n| 50.0 + 300.0 * n), node_line(9, "Scavenge", 9.0, 8.0, 1.0)] {
+            assert_eq!(verdict(&(log.clone() + message))[0], "out_of_memory");
+            let report = clean(&[], log + message);
+            assert!(
+                report.contains("A bigger heap will not help") && !report.contains("higher limit"),
+                "{report}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_line_that_explains_its_own_pause_is_believed() {
+    let slow = |kind| node_line(9000, kind, 80.0, 50.0, 1100.0);
+    let embedder = slow("Mark-Compact").replace("/ 0.00", "/ 990.00");
+    for (log, cause, expected) in [
+        (log_of(30, |_| 50.0) + &embedder, "embedder", "callbacks took 990.0 ms"),
+        (embedder, "embedder", "callbacks took 990.0 ms"),
+        (log_of(30, |_| 50.0) + &slow("Mark-Compact (reduce)"), "memory_reducer", "compacted"),
+    ] {
+        let heap = &heaps(log)[0];
+        let finding = heap["findings"].as_array().unwrap().last().unwrap();
+        assert_eq!(heap["longest_pauses"][0]["cause"], cause);
+        assert!(finding["text"].as_str().unwrap().contains(expected), "{finding}");
+        assert_eq!((&finding["from_ms"], &finding["to_ms"]), (&json!(7900.0), &json!(9000.0)));
     }
 }
 
@@ -207,11 +210,11 @@ fn a_quick_death_has_its_leak_or_says_that_it_cannot_tell() {
         let log = log_of(sizes.len() as u32, |n| sizes[n as usize]);
         heaps(log + "FATAL ERROR: JavaScript heap out of memory\n").remove(0)
     };
-    assert_eq!(ids(&death(&[62.0, 109.0, 124.0, 128.0])), ["out_of_memory", "leak"]);
+    assert_eq!(ids(&death(&[62.0, 109.0, 124.0, 128.0])), ["out_of_memory", "growth"]);
     for one_large_request in [[13.0, 13.0, 127.0, 128.0], [13.0, 126.0, 127.0, 128.0]] {
         assert_eq!(ids(&death(&one_large_request)), ["out_of_memory"]);
     }
-    let too_few = death(&[16.0, 24.0, 32.0]);
+    let too_few = death(&[16.0, 32.0]);
     assert_eq!(ids(&too_few), ["out_of_memory"]);
     assert!(text(&too_few).contains("too few full collections to tell a leak"), "{too_few}");
 }

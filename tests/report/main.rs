@@ -7,11 +7,13 @@ mod changes;
 mod crashes;
 mod files;
 mod findings;
+mod libgc;
 mod node;
 mod outputs;
 mod own_logs;
 mod profiles;
 mod saved_logs;
+mod shapes;
 
 use serde_json::Value;
 use std::collections::HashMap;

@@ -224,3 +224,11 @@ fn the_pairs_of_node_6_and_8_read() {
     assert_eq!(heaps[0]["stalls"], serde_json::json!({"total_ms": 2.5, "longest_ms": 0.5}));
     assert_eq!(heaps[1]["phases"][0]["name"], "scavenge.parallel");
 }
+
+#[test]
+fn a_count_among_the_scopes_is_no_time() {
+    let log = crate::NODE_VERSIONS
+        .replace("\"mark.roots\":", "\"mark.js_global_proxies\":11,\"mark.roots\":");
+    assert_ne!(log, crate::NODE_VERSIONS);
+    assert_eq!(crate::heaps(log), crate::heaps(crate::NODE_VERSIONS));
+}

@@ -263,9 +263,30 @@ fn gaps_overlaps_and_abandoned_pauses_are_named_and_leave_the_utilization_right(
     }
 }
 
+/// The lines as version 0.2.0 wrote them.
+pub(crate) fn without_run_ids(lines: Vec<String>) -> Vec<String> {
+    let run_id = regex::Regex::new(r" gc\.run=\d+").unwrap();
+    lines.iter().map(|line| run_id.replace(line, "").into_owned()).collect()
+}
+
+#[test]
+fn run_ids_decide_where_numbers_and_dates_would_mislead() {
+    let counts = |log: String| -> Vec<_> {
+        heaps(log).iter().map(|heap| heap["collections"].clone()).collect()
+    };
+    let [first, twin] = [(); 2].map(|()| steady_lines(0, 10, |_| ()));
+    assert_eq!(counts(first.concat() + &twin.concat()), [30, 30]);
+    // A forked child goes on with its parent's numbers and clock.
+    assert_eq!(counts(first[..10].concat() + &twin[10..].concat()), [10, 20]);
+    // Lines are lost while the system's clock is set.
+    let later = first[20..].concat().replace("gc.unix_time=", "gc.unix_time=9000");
+    assert_eq!(counts(first[..10].concat() + &later), [20]);
+}
+
 #[test]
 fn replicas_with_one_name_are_kept_apart() {
     let (first, second) = (steady_lines(0, 10, |_| ()), steady_lines(3, 8, |_| ()));
+    let [first, second] = [first, second].map(without_run_ids);
     let log: String =
         first.iter().zip(&second).map(|(a, b)| format!("web-1 | {a}web-2 | {b}")).collect();
     let figures: Vec<_> = heaps(log)
@@ -278,7 +299,8 @@ fn replicas_with_one_name_are_kept_apart() {
 #[test]
 fn three_hundred_replicas_are_three_hundred_heaps() {
     // Many have the very same times, and some logs begin in the middle of a run.
-    let replicas: Vec<_> = (0..300).map(|n| steady_lines(7 * n, 8 + n % 5, |_| ())).collect();
+    let replicas: Vec<_> =
+        (0..300).map(|n| without_run_ids(steady_lines(7 * n, 8 + n % 5, |_| ()))).collect();
     for first_line in [|_| 0, |replica| replica % 20] {
         let round = |round: usize| {
             let lines = replicas.iter().enumerate();

@@ -1,9 +1,8 @@
 //! Limits that a CI job sets on a log's pauses and utilization. Each holds for every heap.
 
 use crate::pauses;
-use crate::summary::HeapSummary;
+use crate::summary::{BrokenBudget, HeapSummary};
 use crate::units::{from_ms, in_ms, nanos, parse_duration, show};
-use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -19,7 +18,7 @@ pub(crate) fn announce(broken: impl Iterator<Item = impl Display>) -> Option<Exi
     (count > 0).then_some(EXIT_CODE.into())
 }
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct Budgets {
     /// The longest that a pause may be, such as 50ms
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -31,14 +30,6 @@ pub(crate) struct Budgets {
     /// length. It can be repeated
     #[arg(long, value_name = "PERCENT[@WINDOW]", value_parser = parse_utilization)]
     min_utilization: Vec<(f64, Option<Duration>)>,
-}
-
-#[derive(Serialize)]
-pub(crate) struct BrokenBudget {
-    /// The option that set it.
-    pub budget: &'static str,
-    pub heap: String,
-    pub text: String,
 }
 
 fn parse_percent(text: &str) -> Option<f64> {

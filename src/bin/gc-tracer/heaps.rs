@@ -2,21 +2,16 @@
 
 use crate::formats::{Event, Extras, Finished, HeapLabel};
 use crate::period::Period;
-use crate::statistics::Statistics;
+use crate::statistics::{Needs, Statistics};
 use anyhow::{Result, ensure};
 use gc_tracer::{Collection, Estimates, Replay};
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-/// What only some outputs need, and the others need not pay for.
-#[derive(Clone, Copy)]
-pub(crate) struct Needs {
-    /// Each collection's place on the page's plots.
-    pub points: bool,
-    pub forecasts: bool,
-    /// Each collection's figures, from which a comparison learns the noise.
-    pub samples: bool,
+pub(crate) struct Log {
+    pub heaps: Vec<HeapHistory>,
+    pub lines_left_out: u64,
 }
 
 /// A collection, and the estimates once it had ended.
@@ -89,10 +84,11 @@ impl Heaps {
         }
         match event {
             Event::Repeat(heap) => self.histories[heap].statistics.repeated_lines += 1,
-            Event::Death(heap, certainty) => {
+            Event::OutOfMemory(heap, message) => {
                 let history = &mut self.histories[heap];
                 history.advance(None, rows)?;
-                history.statistics.memory.add_death(certainty);
+                let latest = &mut history.statistics.memory.message;
+                *latest = (*latest).max(Some(message));
             }
             Event::Collection(Finished { heap, record, extras, scopes }) => {
                 let history = &mut self.histories[heap];

@@ -1,9 +1,10 @@
 //! The `gc-tracer` command. It uses the library as any program would.
 //!
-//! A log goes through these modules in turn. `input` gives its lines, and `formats` turns them into
-//! finished collections. `heaps` replays those and keeps `statistics`, from which `summary` works
-//! out the figures and `findings` the verdict. `output` writes them. `reading` drives the first
-//! three, and `report`, `compare` and `profile` are the subcommands.
+//! A log goes through these modules in turn, and none imports a later one. `input` gives its lines,
+//! and `formats` turns them into finished collections. `heaps` replays those into `statistics`, on
+//! which `findings` gives its verdict. `summary` has that and the figures, `budgets` checks them,
+//! and `output` writes them. `reading` drives the first three, and `report`, `compare` and
+//! `profile` are the subcommands.
 
 mod budgets;
 mod compare;
@@ -12,6 +13,7 @@ mod findings;
 mod formats;
 mod heaps;
 mod input;
+mod memory;
 mod output;
 mod pauses;
 mod period;
@@ -24,6 +26,7 @@ mod statistics;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod text;
 mod units;
 
 use clap::Parser;

@@ -1,10 +1,13 @@
 //! Reads all the files of one log into its heaps, and warns of whatever it could not use.
 
 use crate::formats::{Event, HeapLabel, LogReader, Parsed};
-use crate::heaps::{HeapHistory, Heaps, RowSink};
+use crate::heaps::{Heaps, Log, NoRows, RowSink};
 use crate::input::{self, Input, interrupt, order};
-use crate::output::warn;
+use crate::period::Period;
 use crate::profile;
+use crate::statistics::Needs;
+use crate::summary::Summary;
+use crate::text::warn;
 use anyhow::{Result, bail};
 use std::path::PathBuf;
 
@@ -12,16 +15,16 @@ pub(crate) const FORMS_THAT_WE_READ: &str = "gc-tracer reads what Node prints wi
     --trace-gc-nvp, from version 6 on, and its own lines: print each `Collection` or its \
     `name_value_line()`. A file may be compressed by gzip, bzip2, xz or zstd";
 
-pub(crate) struct Log {
-    pub heaps: Vec<HeapHistory>,
-    pub lines_left_out: u64,
-}
-
 /// What one file's GC lines turned out to be.
 #[derive(Default)]
 struct Counts {
     read: u64,
     left_out: u64,
+}
+
+/// Reads a log for which no rows are wanted.
+pub(crate) fn summarize(paths: &[PathBuf], needs: Needs, period: Period) -> Result<Summary> {
+    read(paths, Heaps::new(needs, period), &mut NoRows).map(Summary::new)
 }
 
 pub(crate) fn read(paths: &[PathBuf], mut heaps: Heaps, rows: &mut impl RowSink) -> Result<Log> {

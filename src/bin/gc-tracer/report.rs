@@ -1,11 +1,12 @@
 //! `gc-tracer report`: its options, and what it does in which order.
 
 use crate::budgets::{self, Budgets};
-use crate::heaps::{Heaps, Needs, NoRows};
+use crate::heaps::{Heaps, NoRows};
 use crate::input::{self, interrupt};
 use crate::output::{self, csv::Rows, html, page_file::PageFile, terminal, warn};
 use crate::period::Period;
 use crate::reading::{self, FORMS_THAT_WE_READ};
+use crate::statistics::Needs;
 use crate::summary::Summary;
 use anyhow::{Result, ensure};
 use std::io::{self, IsTerminal};
@@ -68,7 +69,9 @@ pub(crate) fn run(mut options: Options) -> Result<ExitCode> {
 
     let mut broken = Vec::new();
     if needs_summary {
-        let summary = Summary::new(log, &options.budgets);
+        let mut summary = Summary::new(log);
+        let heaps = summary.heaps.iter();
+        summary.broken_budgets = heaps.flat_map(|heap| options.budgets.broken_by(heap)).collect();
         page.map(|page| page.write(&html::page(&summary)?)).transpose()?;
         match (options.csv, options.json) {
             (true, _) => {}

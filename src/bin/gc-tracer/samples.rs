@@ -14,7 +14,6 @@ pub(crate) enum Figure {
     /// Stalled thread time per time.
     Stalled,
     HeapBefore,
-    HeapAfterFull,
     AllocationRate,
     Speed(Kind),
     MarkingSpeed,
@@ -31,6 +30,8 @@ pub(crate) type Fraction = [f32; 2];
 pub(crate) struct Samples {
     /// In the order of the log.
     pub by_figure: HashMap<Figure, Vec<Fraction>>,
+    /// What survived each full collection. It is filled in at the end, since it can come late.
+    pub live: Vec<Fraction>,
     /// When the previous collection's last pause ended.
     previous_end: Option<Duration>,
 }
@@ -42,16 +43,15 @@ impl Samples {
         let elapsed = ms(record.last_pause_end.saturating_sub(since).max(record.pause));
         let bytes = |bytes: Option<u64>| bytes.map(|bytes| bytes as f64);
         let marking = record.credited_marking;
-        let (collected, after_full) = match record.kind {
-            Kind::Full => (record.before.object_bytes, record.after.object_bytes),
-            _ => (record.young_bytes_before, None),
+        let collected = match record.kind {
+            Kind::Full => record.before.object_bytes,
+            _ => record.young_bytes_before,
         };
         let work = ms(record.pause.saturating_add(record.marking_outside_pauses));
         for (figure, numerator, denominator) in [
             (Figure::Paused, Some(ms(record.pause)), elapsed),
             (Figure::Stalled, Some(ms(record.mutator_step_time)), elapsed),
             (Figure::HeapBefore, bytes(record.before.object_bytes), 1.0),
-            (Figure::HeapAfterFull, bytes(after_full), 1.0),
             (
                 Figure::AllocationRate,
                 Some(record.allocated.total() as f64),

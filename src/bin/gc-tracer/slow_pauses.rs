@@ -1,16 +1,68 @@
-//! The pauses that the library's replay found slow, each with its explanation.
+//! The pauses that were slow, each with its explanation.
 
+use crate::formats::Extras;
 use crate::pauses::Pause;
-use crate::units::Nanos;
+use crate::units::{FELT_MS, Nanos, in_ms, nanos};
 use gc_tracer::{Cause, Explanation};
+use std::fmt;
 
 /// How many of the slow pauses a page marks. More would hide each other, and make it large.
 const MOST_KEPT: usize = 100;
 
+/// What one of V8's lines says about its own pause. It goes before what the library works out.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Remark {
+    /// The embedder's callbacks took this long, which is most of the pause.
+    Embedder(Nanos),
+    ReducesMemory,
+}
+
+/// It displays as a sentence with the figures.
 #[derive(Clone, Copy)]
 pub(crate) struct SlowPause {
     pub pause: Pause,
     pub explanation: Explanation,
+    pub remark: Option<Remark>,
+}
+
+impl SlowPause {
+    /// Returns `None` if the pause was not slow.
+    #[inline]
+    pub(crate) fn new(pause: Pause, explanation: &Explanation, extras: Extras) -> Option<Self> {
+        let embedder = nanos(extras.embedder_time);
+        let remark = match explanation.cause {
+            // The embedder may hold up every pause, and the library then finds that usual.
+            _ if embedder > pause.length - embedder && in_ms(embedder) >= FELT_MS => {
+                Some(Remark::Embedder(embedder))
+            }
+            Cause::Usual => return None,
+            Cause::Unknown if extras.reduces_memory => Some(Remark::ReducesMemory),
+            _ => None,
+        };
+        Some(Self { pause, explanation: *explanation, remark })
+    }
+
+    /// The cause's name, as the JSON has it.
+    pub(crate) fn cause(&self) -> &'static str {
+        match self.remark {
+            Some(Remark::Embedder(_)) => "embedder",
+            Some(Remark::ReducesMemory) => "memory_reducer",
+            None => self.explanation.cause.name(),
+        }
+    }
+}
+
+impl fmt::Display for SlowPause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(remark) = self.remark else { return self.explanation.fmt(f) };
+        write!(f, "The {} pause took {:.1} ms: ", self.pause.kind, in_ms(self.pause.length))?;
+        match remark {
+            Remark::Embedder(time) => {
+                write!(f, "the embedder's callbacks took {:.1} ms of that.", in_ms(time))
+            }
+            Remark::ReducesMemory => f.write_str("V8 compacted the heap to reduce its memory."),
+        }
+    }
 }
 
 /// All the slow pauses that have one cause.
@@ -18,12 +70,6 @@ pub(crate) struct OfOneCause {
     pub count: u64,
     pub paused: Nanos,
     pub worst: SlowPause,
-}
-
-impl OfOneCause {
-    pub(crate) fn cause(&self) -> Cause {
-        self.worst.explanation.cause
-    }
 }
 
 #[derive(Default)]
@@ -37,7 +83,7 @@ impl SlowPauses {
     pub(crate) fn add(&mut self, slow: SlowPause) {
         let length = slow.pause.length;
         keep_longest(&mut self.longest, MOST_KEPT, length, |kept| kept.pause.length, || slow);
-        match self.by_cause.iter_mut().find(|group| group.cause() == slow.explanation.cause) {
+        match self.by_cause.iter_mut().find(|group| group.worst.cause() == slow.cause()) {
             None => self.by_cause.push(OfOneCause { count: 1, paused: length, worst: slow }),
             Some(group) => {
                 (group.count, group.paused) = (group.count + 1, group.paused + length);

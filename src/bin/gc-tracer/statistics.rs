@@ -1,18 +1,27 @@
 //! What the report keeps of one heap's collections, apart from the estimates.
 
-use crate::findings::Memory;
 use crate::formats::{Extras, HeapLabel};
-use crate::heaps::Needs;
+use crate::memory::Memory;
 use crate::pauses::{Pause, single_pauses};
 use crate::samples::Samples;
 use crate::slow_pauses::{SlowPause, SlowPauses, keep_longest};
-use crate::units::{NO_TIME, Nanos, nanos};
+use crate::units::{NO_TIME, Nanos, in_ms, nanos};
 use foldhash::HashMap;
-use gc_tracer::{Cause, Collection, Estimates, Explanation, Kind, Name, Steps};
+use gc_tracer::{Collection, Estimates, Kind, Name, Steps};
 use std::num::Saturating;
 use std::time::Duration;
 
 const LONGEST_KEPT: usize = 5;
+
+/// What only some outputs need, and the others need not pay for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
+    /// Each collection's place on the page's plots.
+    pub points: bool,
+    pub forecasts: bool,
+    /// Each collection's figures, from which a comparison learns the noise.
+    pub samples: bool,
+}
 
 /// One collection on the plots. There can be millions, so it is small, and an unknown is NaN.
 pub(crate) struct Point {
@@ -26,8 +35,8 @@ pub(crate) struct Point {
 pub(crate) struct LongPause {
     pub pause: Pause,
     pub reason: &'static str,
-    /// The library judges only the longest pause of each collection.
-    pub explanation: Option<Explanation>,
+    /// Why it was slow, if it was. Only the longest pause of each collection is judged.
+    pub slow: Option<SlowPause>,
 }
 
 /// The collections of one kind that had one reason.
@@ -35,37 +44,6 @@ pub(crate) struct LongPause {
 pub(crate) struct Group {
     pub collections: u64,
     pub paused: Nanos,
-}
-
-/// The heap after full collections, with the running sums of a least-squares line.
-#[derive(Default)]
-pub(crate) struct Trend {
-    pub count: u64,
-    pub first_bytes: u64,
-    pub last_bytes: u64,
-    mean_seconds: f64,
-    mean_bytes: f64,
-    /// The sums of the squared offsets in time, and of those times the offsets in bytes.
-    variance_sum: f64,
-    covariance_sum: f64,
-}
-
-impl Trend {
-    fn add(&mut self, seconds: f64, bytes: u64) {
-        if self.count == 0 {
-            self.first_bytes = bytes;
-        }
-        (self.count, self.last_bytes) = (self.count + 1, bytes);
-        let offset = seconds - self.mean_seconds;
-        self.mean_seconds += offset / self.count as f64;
-        self.mean_bytes += (bytes as f64 - self.mean_bytes) / self.count as f64;
-        self.variance_sum += offset * (seconds - self.mean_seconds);
-        self.covariance_sum += offset * (bytes as f64 - self.mean_bytes);
-    }
-
-    pub(crate) fn bytes_per_second(&self) -> Option<f64> {
-        (self.variance_sum > 0.0).then(|| self.covariance_sum / self.variance_sum)
-    }
 }
 
 pub(crate) struct Statistics {
@@ -84,9 +62,10 @@ pub(crate) struct Statistics {
     sequences: [u64; 2],
     /// All the time paused, by the intervals. It includes pauses that no collection owns.
     paused_in_intervals: Nanos,
-    /// The mutators' thread time on the collector's work outside pauses, and its longest step.
+    /// The mutators' thread time on the collector's work outside pauses.
     pub stalled: Nanos,
-    pub longest_stall: Option<Duration>,
+    /// Its longest step, and when its collection's last pause began.
+    pub longest_stall: Option<(Duration, Nanos)>,
     pub time_to_safepoint: Option<Nanos>,
     pub groups: HashMap<(Kind, &'static str), Group>,
     pub pauses: Vec<Pause>,
@@ -98,7 +77,6 @@ pub(crate) struct Statistics {
     pub phases: HashMap<&'static str, Steps>,
     /// The marking that is credited to the collections, so that each step counts once.
     pub marking: Steps,
-    pub trend: Trend,
     pub memory: Memory,
     /// These two are kept only if an output needs them.
     pub points: Option<Vec<Point>>,
@@ -127,7 +105,6 @@ impl Statistics {
             slow_pauses: SlowPauses::default(),
             phases: HashMap::default(),
             marking: Steps::default(),
-            trend: Trend::default(),
             memory: Memory::default(),
             points: needs.points.then(Vec::new),
             samples: needs.samples.then(Samples::default),
@@ -138,8 +115,10 @@ impl Statistics {
         self.given_name = record.heap_name;
         self.limit_bytes = record.heap_limit_bytes.or(self.limit_bytes);
         self.stalled += nanos(record.mutator_step_time);
-        self.longest_stall = self.longest_stall.max(record.longest_mutator_step);
-        self.memory.add(record, extras);
+        let before_pause = nanos(record.last_pause_end) - nanos(record.last_pause);
+        let stall = record.longest_mutator_step.map(|length| (length, before_pause));
+        self.longest_stall = self.longest_stall.max(stall);
+        let previous_live = self.memory.add(record, extras);
         self.start = self.start.min(nanos(extras.covers_from));
         self.goes_back |= extras.goes_back;
         self.sequences =
@@ -152,23 +131,23 @@ impl Statistics {
         let group = self.groups.entry((record.kind, record.reason)).or_default();
         (group.collections, group.paused) =
             (group.collections + 1, group.paused + nanos(record.pause));
-        self.add_pauses(record);
+        self.add_pauses(record, extras);
         // The first phase is marking, which is counted below. One without steps is a scope.
         for (name, steps) in record.phases.iter().skip(1).filter(|(_, steps)| steps.steps > 0) {
             *self.phases.entry(name).or_default() += steps;
             self.samples.iter_mut().for_each(|samples| samples.add_phase(name, steps.duration));
         }
         self.marking += record.credited_marking;
-        if let (Kind::Full, Some(bytes)) = (record.kind, record.after.object_bytes) {
-            self.trend.add(record.end.as_secs_f64(), bytes);
-        }
         if let Some(points) = &mut self.points {
+            if let Some((previous, live)) = points.last_mut().zip(previous_live) {
+                previous.bytes_after = live as f32;
+            }
             let size = |bytes: Option<u64>| bytes.map_or(f32::NAN, |bytes| bytes as f32);
             let rate = estimates.allocation_rate();
             points.push(Point {
                 time: nanos(record.last_pause_end),
                 bytes_before: size(record.before.object_bytes),
-                bytes_after: size(record.after.object_bytes),
+                bytes_after: size(record.live_bytes.or(record.after.object_bytes)),
                 allocated_per_second: rate.map_or(f32::NAN, |rate| rate.bytes_per_second() as f32),
             });
         }
@@ -186,16 +165,23 @@ impl Statistics {
         }
     }
 
+    /// The length of the heap's part of the log.
+    pub(crate) fn span_ms(&self) -> f64 {
+        in_ms(self.end - self.start)
+    }
+
+    /// The sum of its collections' pauses.
+    pub(crate) fn paused(&self) -> Nanos {
+        self.groups.values().fold(NO_TIME, |sum, group| sum + group.paused)
+    }
+
     /// What a reader must know to trust the figures.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let (collections, paused) = self
-            .groups
-            .values()
-            .fold((0, NO_TIME), |sum, group| (sum.0 + group.collections, sum.1 + group.paused));
+        let collections: u64 = self.groups.values().map(|group| group.collections).sum();
         let missing =
             self.sequences[1].saturating_sub(self.sequences[0]).saturating_sub(collections - 1);
         // Each line rounds both times to a microsecond, so less than that per line means nothing.
-        let unowned = self.paused_in_intervals - paused;
+        let unowned = self.paused_in_intervals - self.paused();
         let warnings = [
             (missing > 0).then(|| format!("collections missing from the log: {missing}")),
             (self.repeated_lines > 0).then(|| format!("repeated lines skipped: {}", self.repeated_lines)),
@@ -207,24 +193,19 @@ impl Statistics {
         warnings.into_iter().flatten().collect()
     }
 
-    fn add_pauses(&mut self, record: &Collection) {
+    fn add_pauses(&mut self, record: &Collection, extras: Extras) {
         self.has_estimated_pauses |= record.pauses > 2;
-        let (mut unused, longest) = (Some(record.explanation()), nanos(record.longest_pause));
+        let (mut unjudged, longest) = (Some(record.explanation()), nanos(record.longest_pause));
         single_pauses(record, |pause| {
             self.pauses.push(pause);
-            let explanation = unused.take_if(|_| pause.each() >= longest);
-            if let Some(&explanation) = explanation.filter(|found| found.cause != Cause::Usual) {
-                self.slow_pauses.add(SlowPause { pause, explanation });
+            let explanation = unjudged.take_if(|_| pause.each() >= longest);
+            let slow = explanation.and_then(|found| SlowPause::new(pause, found, extras));
+            if let Some(slow) = slow {
+                self.slow_pauses.add(slow);
             }
-            let long =
-                || LongPause { pause, reason: record.reason, explanation: explanation.copied() };
-            keep_longest(
-                &mut self.longest,
-                LONGEST_KEPT,
-                pause.each(),
-                |kept| kept.pause.each(),
-                long,
-            );
+            let long = || LongPause { pause, reason: record.reason, slow };
+            let length_of = |kept: &LongPause| kept.pause.each();
+            keep_longest(&mut self.longest, LONGEST_KEPT, pause.each(), length_of, long);
         });
     }
 }

@@ -1,13 +1,11 @@
 //! The figures of a whole log. This is what `--json` prints, so a field keeps its name and meaning.
 
-use crate::budgets::{BrokenBudget, Budgets};
 use crate::dates::Date;
-use crate::findings::{self, Finding};
-use crate::heaps::HeapHistory;
+use crate::findings::{self, Shape, ShapeKind, Story};
+use crate::heaps::{HeapHistory, Log};
+use crate::memory::FullCollection;
 use crate::pauses::{self, ByLength, Pause};
-use crate::reading::Log;
 use crate::samples::Samples;
-use crate::slow_pauses::SlowPause;
 use crate::statistics::{self, Point, Statistics};
 use crate::units::{NO_TIME, Nanos, in_ms, nanos};
 use gc_tracer::{Cause, Estimates, Kind, Rate, Steps};
@@ -23,15 +21,25 @@ pub(crate) struct Summary {
 }
 
 #[derive(Serialize)]
+pub(crate) struct BrokenBudget {
+    /// The option that set it.
+    pub budget: &'static str,
+    pub heap: String,
+    pub text: String,
+}
+
+#[derive(Serialize)]
 pub(crate) struct HeapSummary {
     /// Its process and heap, as in its lines' brackets.
     pub heap: String,
     /// The name that the host gave it.
     pub name: Option<String>,
     pub format: &'static str,
+    pub shape: Shape,
     /// Worst first.
-    pub findings: Vec<Finding>,
-    /// Whether it had enough full collections that the lack of a finding rules out a leak.
+    #[serde(rename = "findings", serialize_with = "Story::serialize_each")]
+    pub stories: Vec<Story>,
+    /// Whether it had enough full collections to tell its shape.
     pub can_show_leak: bool,
     pub warnings: Vec<String>,
     pub start_ms: f64,
@@ -59,9 +67,6 @@ pub(crate) struct HeapSummary {
     /// The date at which its age was zero.
     #[serde(skip)]
     pub born: Option<Date>,
-    /// The longest of its slow pauses, which the page marks.
-    #[serde(skip)]
-    pub marked_pauses: Vec<SlowPause>,
     #[serde(skip)]
     pub samples: Samples,
     #[serde(skip)]
@@ -155,32 +160,20 @@ pub(crate) struct HeapTrend {
 }
 
 impl Summary {
-    pub(crate) fn new(log: Log, budgets: &Budgets) -> Self {
-        let heaps: Vec<_> = log.heaps.into_iter().map(HeapSummary::new).collect();
-        let broken_budgets = heaps.iter().flat_map(|heap| budgets.broken_by(heap)).collect();
-        Self { lines_left_out: log.lines_left_out, broken_budgets, heaps }
+    /// It has no broken budgets yet.
+    pub(crate) fn new(log: Log) -> Self {
+        let heaps = log.heaps.into_iter().map(HeapSummary::new).collect();
+        Self { lines_left_out: log.lines_left_out, broken_budgets: Vec::new(), heaps }
     }
 }
 
 impl HeapSummary {
-    pub(crate) fn new(mut history: HeapHistory) -> Self {
+    fn new(mut history: HeapHistory) -> Self {
         let open_cycle = history.replay().estimates().open_cycle_marking();
         history.statistics.marking += open_cycle;
         pauses::put_in_order(&mut history.statistics.pauses);
-        let figures = Self::figures(&history);
-        let statistics = history.statistics;
-        Self {
-            findings: findings::of(&statistics, &figures),
-            marked_pauses: statistics.slow_pauses.longest,
-            samples: statistics.samples.unwrap_or_default(),
-            points: statistics.points.unwrap_or_default(),
-            single_pauses: statistics.pauses,
-            ..figures
-        }
-    }
-
-    /// All but the findings, which rest on the figures, and the long lists, which are moved in.
-    fn figures(history: &HeapHistory) -> Self {
+        let mut samples = history.statistics.samples.take();
+        let points = history.statistics.points.take().unwrap_or_default();
         let (statistics, replay) = (&history.statistics, history.replay());
         let [pauses, young_pauses, full_pauses] = Pauses::by_kind(&statistics.pauses);
         let span = statistics.end - statistics.start;
@@ -192,14 +185,23 @@ impl HeapSummary {
                 .map(|reason| reason.collections)
                 .sum::<u64>()
         });
-        let trend = &statistics.trend;
+        let measured = statistics.memory.measured();
+        if let Some(samples) = &mut samples {
+            samples.live = measured.iter().map(|full| [full.after.bytes as f32, 1.0]).collect();
+        }
+        let mutator_utilization = match statistics.label.form.has_whole_intervals {
+            true => replay.whole_run().mutator_utilization(),
+            false => (span > NO_TIME).then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
+        };
+        let (shape, stories) = findings::of(statistics, mutator_utilization);
         Self {
             format: statistics.label.form.name,
-            findings: Vec::new(),
-            can_show_leak: findings::can_show_leak(&statistics.memory),
+            can_show_leak: shape.kind != ShapeKind::Unknown,
+            shape,
+            stories,
             stalls: Stalls {
                 total_ms: in_ms(statistics.stalled),
-                longest_ms: statistics.longest_stall.map(nanos).map(in_ms),
+                longest_ms: statistics.longest_stall.map(|(length, _)| in_ms(nanos(length))),
             },
             slow_pauses: slow_pauses(statistics),
             heap_limit_bytes: statistics.limit_bytes,
@@ -212,10 +214,7 @@ impl HeapSummary {
             young_collections,
             full_collections,
             reasons,
-            mutator_utilization: match statistics.label.form.has_whole_intervals {
-                true => replay.whole_run().mutator_utilization(),
-                false => (span > NO_TIME).then(|| (1.0 - pauses.total_ms / in_ms(span)).max(0.0)),
-            },
+            mutator_utilization,
             pauses,
             young_pauses,
             full_pauses,
@@ -225,19 +224,32 @@ impl HeapSummary {
             whole_log: Rates::new(replay.whole_run()),
             latest: Rates::new(replay.estimates()),
             minimum_utilization: windows(&statistics.pauses, span),
-            heap_after_full: (trend.count > 0).then(|| HeapTrend {
-                collections: trend.count,
-                first_bytes: trend.first_bytes,
-                last_bytes: trend.last_bytes,
-                bytes_per_second: trend.bytes_per_second(),
-            }),
+            heap_after_full: HeapTrend::new(measured),
             name: statistics.given_name.map(|name| name.to_string()),
             heap: statistics.label.name.clone(),
-            marked_pauses: Vec::new(),
-            samples: Samples::default(),
-            points: Vec::new(),
-            single_pauses: Vec::new(),
+            samples: samples.unwrap_or_default(),
+            points,
+            single_pauses: history.statistics.pauses,
         }
+    }
+}
+
+impl HeapTrend {
+    /// The slope is that of a least-squares line.
+    fn new(fulls: &[FullCollection]) -> Option<Self> {
+        let levels = || fulls.iter().map(|full| (full.after.time_ms / 1e3, full.after.bytes));
+        let (first, last) = (fulls.first()?.after, fulls.last()?.after);
+        let mean_seconds = levels().map(|(seconds, _)| seconds).sum::<f64>() / fulls.len() as f64;
+        let offsets =
+            || levels().map(|(seconds, bytes)| (seconds - mean_seconds, bytes - first.bytes));
+        let variance: f64 = offsets().map(|(seconds, _)| seconds * seconds).sum();
+        let covariance: f64 = offsets().map(|(seconds, bytes)| seconds * bytes).sum();
+        Some(Self {
+            collections: fulls.len() as u64,
+            first_bytes: first.bytes as u64,
+            last_bytes: last.bytes as u64,
+            bytes_per_second: (last.time_ms > first.time_ms).then(|| covariance / variance),
+        })
     }
 }
 
@@ -258,20 +270,20 @@ impl Pauses {
 }
 
 impl LongPause {
-    fn new(&statistics::LongPause { pause, reason, explanation }: &statistics::LongPause) -> Self {
-        let slow = explanation.filter(|explanation| explanation.cause != Cause::Usual);
-        let thread = slow.and_then(|slow| slow.thread);
+    fn new(&statistics::LongPause { pause, reason, slow }: &statistics::LongPause) -> Self {
+        let explanation = slow.filter(|slow| slow.remark.is_none()).map(|slow| slow.explanation);
+        let thread = explanation.and_then(|explanation| explanation.thread);
         Self {
             time_ms: in_ms(pause.end()),
             pause_ms: in_ms(pause.each()),
             kind: pause.kind.name(),
             reason,
-            cause: slow.map_or(Cause::Usual, |slow| slow.cause).name(),
+            cause: slow.map_or(Cause::Usual.name(), |slow| slow.cause()),
             thread: thread.and_then(|thread| match thread.name() {
                 "" => thread.os_id().map(|id| id.to_string()),
                 name => Some(name.to_owned()),
             }),
-            phase: slow.and_then(|slow| slow.phase),
+            phase: explanation.and_then(|explanation| explanation.phase),
             explanation: slow.map(|slow| slow.to_string()),
         }
     }
@@ -294,7 +306,7 @@ fn slow_pauses(statistics: &Statistics) -> Vec<SlowPauses> {
     let mut groups: Vec<_> = statistics.slow_pauses.by_cause.iter().collect();
     groups.sort_by_key(|group| Reverse(group.paused));
     let rows = groups.into_iter().map(|group| SlowPauses {
-        cause: group.cause().name(),
+        cause: group.worst.cause(),
         count: group.count,
         total_ms: in_ms(group.paused),
         max_ms: in_ms(group.worst.pause.length),

@@ -1,11 +1,10 @@
 //! Fuzzing with damaged logs. It runs inside the command, since a process for each would be slow.
 
-use crate::budgets::Budgets;
 use crate::formats::{Event, HeapLabel, LogReader, Parsed};
-use crate::heaps::{Heaps, Needs, RowSink};
+use crate::heaps::{Heaps, Log, RowSink};
 use crate::output::{csv::Rows, html, terminal};
 use crate::period::Period;
-use crate::reading::Log;
+use crate::statistics::Needs;
 use crate::summary::Summary;
 
 const FORMAT_1: &str = include_str!("../../../tests/report/samples/format-1.log");
@@ -27,7 +26,7 @@ fn replay(log: &[u8], rows: &mut impl RowSink) -> Summary {
     }
     reader.finish(&mut sink).unwrap();
     let heaps = if heaps.is_empty() { Vec::new() } else { heaps.finish(rows).unwrap() };
-    Summary::new(Log { heaps, lines_left_out: 0 }, &Budgets::default())
+    Summary::new(Log { heaps, lines_left_out: 0 })
 }
 
 /// A leak that ends in a crash report, so that damage reaches the findings too.

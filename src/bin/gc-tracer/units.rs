@@ -8,6 +8,8 @@ pub(crate) type Nanos = Saturating<u64>;
 
 pub(crate) const NO_TIME: Nanos = Saturating(0);
 pub(crate) const MEBIBYTE: f64 = (1 << 20) as f64;
+/// A delay of this length can be felt. A busy machine adds less to any pause.
+pub(crate) const FELT_MS: f64 = 20.0;
 
 #[inline]
 pub(crate) fn nanos(time: Duration) -> Nanos {
@@ -46,7 +48,8 @@ pub(crate) mod show {
             ..1.0 => format!("{ms:.0} ms"),
             seconds @ ..120.0 => format!("{seconds:.1} s"),
             seconds @ ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
-            seconds => format!("{:.1} hours", seconds / 3600.0),
+            seconds @ ..172_800.0 => format!("{:.1} hours", seconds / 3600.0),
+            seconds => format!("{:.1} days", seconds / 86_400.0),
         }
     }
 

@@ -8,7 +8,7 @@ mod short;
 
 use super::keys::Key;
 use crate::values::{Collection, Kind, TracerId};
-use names::Names;
+pub use names::Names;
 use std::time::Duration;
 use std::{error, fmt};
 

@@ -165,7 +165,7 @@ fn read_sizes(line: &Values<'_>, record: &mut Collection) -> Parsed<()> {
         (&mut record.after.hole_bytes, HolesAfter),
         (&mut record.young_bytes_before, YoungBefore),
         (&mut record.heap_limit_bytes, HeapLimit),
-        (&mut record.previous_live_bytes, PreviousLive),
+        (&mut record.live_bytes, Live),
         (&mut record.promoted_bytes, Promoted),
         (&mut record.stayed_young_bytes, StayedYoung),
     ] {

@@ -1,6 +1,6 @@
 //! The figures that a comparison sets side by side.
 
-use super::noise::{Verdict, judge};
+use super::noise::{Verdict, by_factor, judge, judge_counts};
 use super::outliers::Outliers;
 use crate::pauses::{ByLength, Pause};
 use crate::samples::{Figure, Fraction};
@@ -13,6 +13,8 @@ use serde::Serialize;
 /// machine's speed, and in sizes.
 const TIME_NOISE: f64 = 1.25;
 const SIZE_NOISE: f64 = 1.1;
+/// A size has changed by this factor, however much it scatters within a log.
+const SIZE_BEYOND_DOUBT: f64 = 1.5;
 /// A phase with less than this share of the time paused is mostly the log's rounding.
 const LEAST_PHASE_SHARE: f64 = 0.02;
 
@@ -20,6 +22,7 @@ const LEAST_PHASE_SHARE: f64 = 0.02;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Group {
     Pauses,
+    Totals,
     Utilization,
     Heap,
     Rates,
@@ -30,6 +33,7 @@ pub(super) enum Group {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Unit {
     Ms,
+    Count,
     Bytes,
     BytesPerMs,
     /// From 0 to 1.
@@ -69,6 +73,7 @@ struct Comparison<'a> {
 pub(super) fn changes(heaps: [&HeapSummary; 2]) -> Vec<Change> {
     let mut comparison = Comparison { heaps, changes: Vec::new() };
     comparison.pauses();
+    comparison.totals();
     comparison.utilization();
     comparison.heap();
     comparison.rates();
@@ -89,7 +94,7 @@ impl<'a> Comparison<'a> {
             let verdict =
                 if before.and(after).is_some() { verdict } else { Verdict::TooFewSamples };
             let change_percent = known(100.0 * (values[1] / values[0] - 1.0));
-            let stands_out = matches!(verdict, Verdict::Higher | Verdict::Lower);
+            let stands_out = verdict.stands_out();
             let change = Change {
                 group,
                 name,
@@ -137,6 +142,27 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    fn totals(&mut self) {
+        for (name, counts) in [
+            ("collections", self.heaps.map(|heap| heap.collections)),
+            ("young collections", self.heaps.map(|heap| heap.young_collections)),
+            ("full collections", self.heaps.map(|heap| heap.full_collections)),
+        ] {
+            if counts != [0, 0] {
+                let counts = counts.map(|count| count as f64);
+                self.add(
+                    (Group::Totals, name, Unit::Count),
+                    counts,
+                    judge_counts(counts, TIME_NOISE),
+                );
+            }
+        }
+        let pauses = self.heaps.map(|heap| &heap.single_pauses[..]);
+        let sum = |pauses: &[Pause]| pauses.iter().map(|pause| in_ms(pause.length)).sum();
+        let totals = self.heaps.map(|heap| heap.pauses.total_ms);
+        self.add((Group::Totals, "total pause", Unit::Ms), totals, judge(pauses, TIME_NOISE, sum));
+    }
+
     fn utilization(&mut self) {
         // From 99% to 98% is a small change, but the time paused has doubled, so that is judged.
         let verdict = match judge(self.samples(Figure::Paused), TIME_NOISE, pooled) {
@@ -154,14 +180,33 @@ impl<'a> Comparison<'a> {
     }
 
     fn heap(&mut self) {
-        for (name, figure, value) in [
-            ("peak", Figure::HeapBefore, highest as fn(&[Fraction]) -> f64),
-            ("after full collections, mean", Figure::HeapAfterFull, pooled),
-        ] {
-            let samples = self.samples(figure);
-            let verdict = judge(samples, SIZE_NOISE, value);
-            self.add((Group::Heap, name, Unit::Bytes), samples.map(value), verdict);
+        let peak = self.size("peak", self.samples(Figure::HeapBefore), highest);
+        let live = self.heaps.map(|heap| &heap.samples.live[..]);
+        self.size("after full collections, mean", live, pooled);
+        // A few full collections can fall at any point of a job, so they need the peak on their side.
+        if let Some(live) =
+            self.changes.last_mut().filter(|live| live.verdict == Verdict::TooFewSamples)
+            && let (Some(before), Some(after)) = (live.before, live.after)
+            && peak.stands_out()
+            && by_factor([before, after], SIZE_BEYOND_DOUBT) == peak
+        {
+            (live.verdict, live.stands_out) = (peak, true);
         }
+    }
+
+    fn size(
+        &mut self,
+        name: &'static str,
+        samples: [&[Fraction]; 2],
+        figure: fn(&[Fraction]) -> f64,
+    ) -> Verdict {
+        // Two heaps that start alike differ only in their later batches, which the test calls noise.
+        let verdict = match judge(samples, SIZE_NOISE, figure) {
+            Verdict::Noise => by_factor(samples.map(figure), SIZE_BEYOND_DOUBT),
+            verdict => verdict,
+        };
+        self.add((Group::Heap, name, Unit::Bytes), samples.map(figure), verdict);
+        verdict
     }
 
     fn rates(&mut self) {

@@ -4,9 +4,9 @@ mod figures;
 mod noise;
 mod outliers;
 
-use crate::heaps::{Heaps, Needs, NoRows};
 use crate::output::{self, printable, table::Table, tables, warn};
 use crate::period::Period;
+use crate::statistics::Needs;
 use crate::summary::HeapSummary;
 use crate::units::show;
 use crate::{budgets, input, reading};
@@ -60,9 +60,9 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
 
 /// The heap of a log that paused longest.
 fn main_heap(path: &PathBuf, period: Period) -> Result<HeapSummary> {
-    let heaps = Heaps::new(Needs { points: false, forecasts: false, samples: true }, period);
-    let log = reading::read(std::slice::from_ref(path), heaps, &mut NoRows)?;
-    let (count, heaps) = (log.heaps.len(), log.heaps.into_iter().map(HeapSummary::new));
+    let needs = Needs { samples: true, ..Needs::default() };
+    let heaps = reading::summarize(std::slice::from_ref(path), needs, period)?.heaps.into_iter();
+    let count = heaps.len();
     let heap = heaps.max_by(|a, b| a.pauses.total_ms.total_cmp(&b.pauses.total_ms));
     let (heap, name) = (heap.context("the log has no heap")?, input::name_of(path));
     if count > 1 {
@@ -106,6 +106,7 @@ impl Comparison {
         for changes in self.changes.chunk_by(|a, b| a.group == b.group) {
             let title = match changes[0].group {
                 Group::Pauses => "Pauses",
+                Group::Totals => "Totals",
                 Group::Utilization => "Utilization",
                 Group::Heap => "Heap",
                 Group::Rates => "Rates",
@@ -123,6 +124,7 @@ impl Comparison {
 fn row(change: &Change) -> [String; 5] {
     let value = |value| match change.unit {
         Unit::Ms => show::time(value),
+        Unit::Count => value.to_string(),
         Unit::Bytes => show::size(value),
         Unit::BytesPerMs => show::rate(value),
         Unit::Share => show::share(value),

@@ -23,6 +23,32 @@ pub(super) enum Verdict {
     TooFewSamples,
 }
 
+impl Verdict {
+    pub(super) fn stands_out(self) -> bool {
+        matches!(self, Self::Higher | Self::Lower)
+    }
+}
+
+/// Judges by the size of the change alone.
+pub(super) fn by_factor([before, after]: [f64; 2], least_factor: f64) -> Verdict {
+    match after / before {
+        factor if factor >= least_factor => Verdict::Higher,
+        factor if factor <= least_factor.recip() => Verdict::Lower,
+        _ => Verdict::Noise,
+    }
+}
+
+/// Counts of chance events scatter by their square root, and the change must be beyond that.
+pub(super) fn judge_counts(counts @ [before, after]: [f64; 2], least_factor: f64) -> Verdict {
+    /// The normal distribution's counterpart of [`CRITICAL_T`].
+    const CRITICAL_Z: f64 = 2.81;
+    match (after - before).abs() > CRITICAL_Z * (before + after).sqrt() {
+        true => by_factor(counts, least_factor),
+        false if before.min(after) < FEWEST_BATCHES as f64 => Verdict::TooFewSamples,
+        false => Verdict::Noise,
+    }
+}
+
 /// `figure` gives the value of some samples. The change must also be at least `least_factor`, up
 /// or down: a whole run can be faster than the next, and no scatter inside it shows that.
 pub(super) fn judge<T>(

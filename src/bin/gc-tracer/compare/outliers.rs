@@ -4,13 +4,11 @@
 
 use super::noise::Verdict;
 use crate::pauses::Pause;
-use crate::units::{in_ms, show};
+use crate::units::{FELT_MS, in_ms, show};
 
 /// An outlier is this many times as long as the other log's longest pause.
 const FACTOR: f64 = 5.0;
-/// A busy machine adds a few milliseconds to any pause, however short. So an outlier that is
-/// shorter than this needs the higher factor.
-const FELT_MS: f64 = 20.0;
+/// A busy machine adds a few milliseconds to any pause, so one too short to be felt needs this.
 const FACTOR_IF_SHORT: f64 = 15.0;
 /// The logs round their times, so nothing under this is an outlier.
 const SHORTEST_MS: f64 = 1.0;

@@ -1,62 +1,105 @@
-//! A heap that has too little room: thrashing, and death by lack of memory.
+//! What starts a heap's full collections, and whether it ran out of room.
 
-use super::memory::{FullCollection, Memory};
-use crate::formats::{Certainty, Trigger};
-use crate::units::MEBIBYTE;
+use super::growth::{self, CLEARLY, Growth, LEAST_GROWTH_BYTES};
+use super::{BUSY, FEW, SLIGHT};
+use crate::formats::{OutOfMemory, Trigger};
+use crate::memory::{FullCollection, Level, Memory};
 
 /// A full collection that frees less than this share of the heap frees little.
-const LITTLE: f32 = 0.2;
-/// Thrashing takes at least this many such collections in a row.
-const FEWEST_IN_A_ROW: usize = 4;
+const LITTLE: f64 = 0.2;
+/// A heap is full at this share of its limit.
+pub(super) const FULL: f64 = 0.9;
 
-/// The sum of all the runs of futile collections that took most of their time.
-#[derive(Default)]
-pub(super) struct Thrashing {
-    pub start_ms: f64,
+/// Some full collections, and the time from the one before each to its own end.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stretch {
+    pub from_ms: f64,
+    pub collections: usize,
     pub elapsed_ms: f64,
     pub cost_ms: f64,
-    pub collections: usize,
     /// The sum of the shares that they freed.
     pub freed: f64,
     /// What the last of them left.
-    pub live_bytes: f64,
+    pub last: Level,
 }
 
-/// Whether `this` freed little of a heap that had hardly grown. While a program builds up its
-/// data, collections free little too, but the heap is given more room each time.
-fn is_futile(previous: &FullCollection, this: &FullCollection) -> bool {
-    this.freed < LITTLE
-        && this.after.bytes <= 1.05 * previous.after.bytes
-        && this.trigger != Trigger::Requested
-}
-
-/// `span_ms` is the length of the log.
-pub(super) fn thrashing(memory: &Memory, span_ms: f64) -> Option<Thrashing> {
-    let mut sum = Thrashing::default();
-    // A long calm between two futile collections ends a run, so that it cannot dilute it.
-    let goes_on = |previous: &FullCollection, this: &FullCollection| {
-        let elapsed_ms = this.after.time_ms - previous.after.time_ms;
-        is_futile(previous, this) && f64::from(this.cost_ms) >= 0.2 * elapsed_ms
-    };
-    for run in memory.full.chunk_by(goes_on).filter(|run| run.len() >= FEWEST_IN_A_ROW) {
-        // The first one only marks where the run's time begins.
-        let (start, futile, end) = (run[0].after, &run[1..], run[run.len() - 1].after);
-        let cost_ms: f64 = futile.iter().map(|full| f64::from(full.cost_ms)).sum();
-        let elapsed_ms = (end.time_ms - start.time_ms).max(cost_ms);
-        if cost_ms > elapsed_ms / 2.0 {
-            sum = Thrashing {
-                start_ms: if sum.collections == 0 { start.time_ms } else { sum.start_ms },
-                elapsed_ms: sum.elapsed_ms + elapsed_ms,
-                cost_ms: sum.cost_ms + cost_ms,
-                collections: sum.collections + futile.len(),
-                freed: sum.freed
-                    + futile.iter().map(|full| f64::from(full.freed.max(0.0))).sum::<f64>(),
-                live_bytes: end.bytes,
-            };
+impl Stretch {
+    fn with(self, [previous, this]: &[FullCollection; 2]) -> Self {
+        let elapsed_ms = (this.after.time_ms - previous.after.time_ms).max(this.cost_ms);
+        Self {
+            from_ms: if self.collections == 0 { previous.after.time_ms } else { self.from_ms },
+            collections: self.collections + 1,
+            elapsed_ms: self.elapsed_ms + elapsed_ms,
+            cost_ms: self.cost_ms + this.cost_ms,
+            freed: self.freed + this.freed().max(0.0),
+            last: this.after,
         }
     }
-    // A moment of it in a long run harms nobody.
-    (sum.collections > 0 && sum.elapsed_ms >= (0.1 * span_ms).min(1000.0)).then_some(sum)
+
+    /// The time that they took beyond what is tolerable.
+    fn excess_ms(&self) -> f64 {
+        self.cost_ms - BUSY * self.elapsed_ms
+    }
+}
+
+/// Whether something other than a full heap started the second collection. V8 lets a heap grow by
+/// several MiB before it marks again, unless it is short of room or counts other memory too.
+fn is_early([previous, this]: &[FullCollection; 2]) -> bool {
+    let has_barely_grown = this.bytes_before - previous.after.bytes < CLEARLY * LEAST_GROWTH_BYTES;
+    this.trigger == Trigger::Outside
+        || this.trigger == Trigger::InTime && !this.reduces_memory && has_barely_grown
+}
+
+/// Whether the heap filled up, and then got no more room. While a program builds up its data,
+/// collections free little too, but each leaves a larger heap.
+fn is_cramped(pair @ [previous, this]: &[FullCollection; 2]) -> bool {
+    this.trigger != Trigger::Requested
+        && !is_early(pair)
+        && this.after.bytes <= (1.0 + SLIGHT) * previous.after.bytes
+}
+
+fn all_that(memory: &Memory, test: fn(&[FullCollection; 2]) -> bool) -> Option<Stretch> {
+    let pairs = memory.full.array_windows().filter(|pair| test(pair));
+    Some(pairs.fold(Stretch::default(), Stretch::with)).filter(|all| all.collections >= FEW)
+}
+
+/// The collections that came early, if they did so for most of the log.
+pub(super) fn early(memory: &Memory, span_ms: f64) -> Option<Stretch> {
+    all_that(memory, is_early).filter(|early| early.elapsed_ms > span_ms / 2.0)
+}
+
+/// The collections that the program asked for, if they took more than a slight share of the log.
+pub(super) fn requested(memory: &Memory, span_ms: f64) -> Option<Stretch> {
+    all_that(memory, |[_, this]| this.trigger == Trigger::Requested)
+        .filter(|requested| requested.cost_ms > SLIGHT * span_ms)
+}
+
+/// The worst run of collections that free little of a cramped heap, and take much of the time.
+pub(super) fn thrashing(memory: &Memory) -> Option<Stretch> {
+    // This is Kadane's search for the run with the highest sum.
+    let runs = memory.measured().array_windows().scan(Stretch::default(), |run, pair| {
+        let is_futile = is_cramped(pair) && pair[1].freed() < LITTLE;
+        *run = Some(run.with(pair))
+            .filter(|run| is_futile && run.excess_ms() > 0.0)
+            .unwrap_or_default();
+        Some(*run)
+    });
+    runs.filter(|run| run.collections >= FEW).max_by(|a, b| a.excess_ms().total_cmp(&b.excess_ms()))
+}
+
+/// The growth of the memory that the heap has committed and does not use even when it is fullest,
+/// if that has become the larger part.
+pub(super) fn fragmentation(memory: &Memory) -> Option<Growth> {
+    let unused = |full: &FullCollection| Level {
+        bytes: full.committed_bytes - full.bytes_before,
+        ..full.after
+    };
+    let levels: Vec<_> =
+        memory.full.iter().map(unused).filter(|level| level.bytes >= 0.0).collect();
+    let growth = growth::find(&levels, *levels.last()?, false)?;
+    let since = memory.full.iter().filter(|full| full.after.work >= growth.from.work);
+    let fullest = since.map(|full| full.bytes_before).fold(0.0, f64::max);
+    (growth.collections > FEW && growth.to.bytes > fullest).then_some(growth)
 }
 
 /// How we know that the process ran out of memory.
@@ -64,67 +107,52 @@ pub(super) fn thrashing(memory: &Memory, span_ms: f64) -> Option<Thrashing> {
 pub(super) enum Death {
     /// A message in the log says so.
     Reported,
+    /// The message says that one object would have been larger than V8 allows.
+    ObjectTooLarge,
     /// The log has no message, which goes to standard error, but it ends as such a log does.
     Inferred,
 }
 
 /// `gives_up_early` says that the runtime does not survive a few futile collections in a row.
 pub(super) fn death(memory: &Memory, gives_up_early: bool, limit: Option<u64>) -> Option<Death> {
-    let last = memory.full.last().filter(|_| memory.ends_with_full);
-    match memory.death {
-        _ if memory.goes_on => return None,
-        Some(Certainty::Reported) => return Some(Death::Reported),
-        Some(Certainty::Mentioned) if last.is_some_and(|last| last.freed < LITTLE) => {
-            return Some(Death::Reported);
-        }
-        _ => {}
+    let last = memory.full.last().filter(|_| memory.ends_with_full());
+    match memory.message {
+        _ if memory.goes_on => None,
+        Some(OutOfMemory::ObjectTooLarge) => Some(Death::ObjectTooLarge),
+        Some(OutOfMemory::Reported) => Some(Death::Reported),
+        Some(OutOfMemory::Mentioned) if last?.freed() < LITTLE => Some(Death::Reported),
+        _ if last?.trigger == Trigger::LastResort => Some(Death::Inferred),
+        _ if gives_up_early => has_given_up(memory).then_some(Death::Inferred),
+        _ => has_no_room(memory, limit).then_some(Death::Inferred),
     }
-    let last = last?;
-    let had_no_room = last.trigger == Trigger::NearLimit && last.freed < 0.01;
-    if last.trigger == Trigger::LastResort || had_no_room {
-        return Some(Death::Inferred);
-    }
-    let has_died = match gives_up_early {
-        true => has_given_up(&memory.full),
-        false => {
-            let is_at_limit = limit.is_some_and(|limit| last.after.bytes >= 0.9 * limit as f64);
-            is_at_limit && ends_with(&memory.full, 2, |_, this| this.freed < 0.005)
-        }
-    };
-    has_died.then_some(Death::Inferred)
 }
 
-/// Whether each of the last `count` collections passes a test, which gets the one before it too.
-fn ends_with(
-    all: &[FullCollection],
-    count: usize,
-    test: impl Fn(&FullCollection, &FullCollection) -> bool,
-) -> bool {
-    let mut pairs = all.windows(2).rev().take(count);
-    all.len() > count
-        && pairs.all(|pair| pair[1].trigger != Trigger::Requested && test(&pair[0], &pair[1]))
-}
-
-/// Whether the collections end as they do before V8 gives up: they take most of the time, and the
-/// heap is large and gets little more room.
-fn has_given_up(all: &[FullCollection]) -> bool {
-    /// V8 gives up after a few such collections, so a heap that lasts for this many lives with it.
-    const LASTING: usize = 12;
-    let is_cramped = |previous: &FullCollection, this: &FullCollection| {
-        f64::from(this.cost_ms) >= (this.after.time_ms - previous.after.time_ms) / 2.0
-            && (16.0 * MEBIBYTE..1.3 * previous.after.bytes).contains(&this.after.bytes)
-    };
-    let frees_nothing = ends_with(all, 1, |previous, this| {
-        is_cramped(previous, this) && previous.freed.max(this.freed) < LITTLE / 2.0
+/// Whether the heap grew until V8 said that it was at its limit, or until allocations failed and
+/// collecting took most of the time. A tight heap that has lived with either is not dying of it.
+fn has_given_up(memory: &Memory) -> bool {
+    let last_pairs = || memory.full.array_windows().rev();
+    let is_at_limit = last_pairs().take(FEW).any(|[_, this]| this.trigger == Trigger::NearLimit);
+    let is_stuck = last_pairs().take(2).all(|pair| {
+        let one = Stretch::default().with(pair);
+        is_cramped(pair) && pair[1].trigger != Trigger::InTime && one.cost_ms > one.elapsed_ms / 2.0
     });
-    // A busy machine makes any growing heap look cramped, but only a full one fails an allocation.
-    let was_in_time = all.last().is_some_and(|last| last.trigger == Trigger::InTime);
-    let keeps_growing = !was_in_time
-        && ends_with(all, 4, |previous, this| {
-            is_cramped(previous, this) && this.after.bytes > 1.01 * previous.after.bytes
-        });
-    let size_before = |back: usize| all.iter().rev().nth(back).map_or(0.0, |full| full.after.bytes);
-    let has_lasted =
-        ends_with(all, LASTING, is_cramped) || size_before(0) <= 1.002 * size_before(LASTING);
-    (frees_nothing || keeps_growing) && !has_lasted
+    (is_at_limit || is_stuck) && has_grown(memory)
+}
+
+fn has_grown(memory: &Memory) -> bool {
+    let levels: Vec<_> = memory.measured().iter().map(|full| full.after).collect();
+    growth::find(&levels, memory.latest, true).is_some()
+}
+
+/// Whether the heap was full, and the last collection came before the program could get on.
+fn has_no_room(memory: &Memory, limit: Option<u64>) -> bool {
+    let Some([previous, last]) = memory.full.last_chunk() else { return false };
+    // libgc grows its heap well before it is full, unless it cannot.
+    let committed = (memory.sweeps_lazily && has_grown(memory)).then_some(last.committed_bytes);
+    limit.map(|limit| limit as f64).or(committed).is_some_and(|room| {
+        last.trigger != Trigger::Requested
+            && previous.after.bytes.min(last.after.bytes) >= FULL * room
+            && last.after.work - previous.after.work < SLIGHT * room
+            && last.freed() < SLIGHT
+    })
 }

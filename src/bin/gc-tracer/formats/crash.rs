@@ -5,26 +5,44 @@
 //! originals, or both in either order. The repeats are therefore held back until the log ends,
 //! and only those count that are later than their heap's last line.
 
-use super::event::Certainty;
+use super::event::{HeapId, OutOfMemory};
+use super::sources::{Directory, NO_SOURCE};
+use crate::dates::Date;
 use aho_corasick::AhoCorasick;
+use foldhash::HashMap;
+use gc_tracer::Kind;
 use std::time::Duration;
 
 /// The most lines of the log that the repeats take up, with the blank ones around them.
 const REPORT_LINES: usize = 12;
 /// V8 reads the clock anew for the copy of a line that it keeps.
-pub(super) const REPEAT_SKEW: Duration = Duration::from_millis(1);
+const REPEAT_SKEW: Duration = Duration::from_millis(1);
 
-/// The first is the report's heading. The last is any runtime's, and any program's own output too.
-const MESSAGES: [&str; 8] = [
-    "<--- Last few GCs --->",
-    "JavaScript heap out of memory",
-    "Allocation failed - process out of memory",
-    "Fatal JavaScript out of memory",
-    "JS heap out of memory",
-    "FATAL ERROR: Reached heap limit",
-    "FATAL ERROR: Ineffective mark-compacts",
-    "out of memory",
-];
+#[derive(Clone, Copy)]
+enum Message {
+    Heading,
+    Says(OutOfMemory),
+}
+
+/// Of two that start at one place in a line, the first here counts.
+const MESSAGES: [(&str, Message); 13] = {
+    use {Message::*, OutOfMemory::*};
+    [
+        ("<--- Last few GCs --->", Heading),
+        ("invalid table size Allocation failed", Says(ObjectTooLarge)),
+        ("invalid array length Allocation failed", Says(ObjectTooLarge)),
+        ("Fatal JavaScript invalid ", Says(ObjectTooLarge)),
+        ("Fatal JavaScript out of memory: invalid ", Says(ObjectTooLarge)),
+        ("JavaScript heap out of memory", Says(Reported)),
+        ("Allocation failed - process out of memory", Says(Reported)),
+        ("Fatal JavaScript out of memory", Says(Reported)),
+        ("JS heap out of memory", Says(Reported)),
+        ("FATAL ERROR: Reached heap limit", Says(Reported)),
+        ("FATAL ERROR: Ineffective mark-compacts", Says(Reported)),
+        ("GC Warning: Out of Memory!", Says(Reported)),
+        ("out of memory", Says(Mentioned)),
+    ]
+};
 
 /// A line of a crash report.
 pub(super) struct Repeat {
@@ -35,37 +53,75 @@ pub(super) struct Repeat {
     pub is_ended: bool,
 }
 
+impl Repeat {
+    /// Whether the log's own lines have reached its time.
+    fn is_passed(&self, directory: &Directory) -> bool {
+        let heap = directory.latest_of(&self.source);
+        heap.is_some_and(|heap| self.time <= directory.latest_times[heap] + REPEAT_SKEW)
+    }
+}
+
+/// A heap, and what a message says of it.
+type News = Option<(HeapId, OutOfMemory)>;
+/// A line of a report, and the date that a logger has put around it.
+type Dated = (Repeat, Option<Date>);
+
 pub(super) struct CrashReports {
     messages: AhoCorasick,
     /// How many more lines of the log may belong to the open report.
     lines_left: usize,
     /// The lines of the open report.
     open: Vec<Repeat>,
+    /// The date on the latest report's heading.
+    date: Option<Date>,
+    /// The lines of closed reports that the log itself has not shown so far.
+    held: Vec<Dated>,
+    /// The sources of those lines, each with what was said of its death.
+    dead: HashMap<String, OutOfMemory>,
+    /// The source of the latest report.
+    latest_source: String,
+    /// A message that names no heap is taken to be about this one: that of the latest full
+    /// collection, or the first if there has been none.
+    suspect: Option<HeapId>,
 }
 
 impl CrashReports {
     pub(super) fn new() -> Self {
         let mut builder = AhoCorasick::builder();
         builder.ascii_case_insensitive(true).match_kind(aho_corasick::MatchKind::LeftmostFirst);
-        let messages = builder.build(MESSAGES).expect("a few short patterns");
-        Self { messages, lines_left: 0, open: Vec::new() }
+        let messages = builder.build(MESSAGES.map(|(text, _)| text)).expect("a few short patterns");
+        let (open, date, held, dead, latest_source, suspect) = Default::default();
+        Self { messages, lines_left: 0, open, date, held, dead, latest_source, suspect }
     }
 
     pub(super) fn is_open(&self) -> bool {
         self.lines_left > 0
     }
 
-    /// Looks for news of a crash in text that is no GC line.
-    pub(super) fn message_in(&self, line: &[u8]) -> Option<Message> {
-        Some(match self.messages.find(line)?.pattern().as_usize() {
-            0 => Message::Heading,
-            place if place + 1 == MESSAGES.len() => Message::Death(Certainty::Mentioned),
-            _ => Message::Death(Certainty::Reported),
-        })
+    #[inline]
+    pub(super) fn note_collection(&mut self, heap: HeapId, kind: Kind) {
+        if kind == Kind::Full || self.suspect.is_none() {
+            self.suspect = Some(heap);
+        }
     }
 
-    pub(super) fn open(&mut self) {
-        self.lines_left = REPORT_LINES;
+    /// Looks for news of a crash in `text`, which is no GC line. `wrapped` is the line as the file has it.
+    pub(super) fn read_message(
+        &mut self,
+        text: &[u8],
+        wrapped: &[u8],
+        directory: &Directory,
+    ) -> News {
+        let (_, message) = MESSAGES[self.messages.find(text)?.pattern()];
+        let closed = self.close(directory);
+        let Message::Says(message) = message else {
+            (self.lines_left, self.date) = (REPORT_LINES, Date::find(wrapped));
+            return closed;
+        };
+        if let Some(earlier) = self.dead.get_mut(&self.latest_source) {
+            *earlier = message.max(*earlier);
+        }
+        Some((self.suspect?, closed.map_or(message, |(_, reported)| message.max(reported))))
     }
 
     /// Whether a line of this source can be part of an open report. Other processes may be
@@ -87,13 +143,39 @@ impl CrashReports {
         is_last || is_past_repeats || memchr::memmem::find(line, b"<--- JS stacktrace").is_some()
     }
 
-    pub(super) fn close(&mut self) -> Vec<Repeat> {
-        self.lines_left = 0;
-        std::mem::take(&mut self.open)
+    /// Says whose death the open report tells of, if one is open, and holds back its lines.
+    pub(super) fn close(&mut self, directory: &Directory) -> News {
+        if std::mem::take(&mut self.lines_left) == 0 {
+            return None;
+        }
+        let repeats = std::mem::take(&mut self.open);
+        let named = repeats.iter().map(|repeat| &repeat.source).rfind(|source| !source.is_empty());
+        // The messages that follow the report are about the same death.
+        self.suspect = named.map_or(self.suspect, |source| directory.latest_of(source));
+        self.latest_source = named.cloned().unwrap_or_else(|| {
+            self.suspect.map_or(NO_SOURCE, |heap| directory.source_of(heap)).to_owned()
+        });
+        // The heading was printed just after the last of the lines.
+        let last_time = repeats.last().map_or(Duration::ZERO, |repeat| repeat.time);
+        for mut repeat in repeats {
+            repeat.source.clone_from(&self.latest_source);
+            if !repeat.is_passed(directory) {
+                let date =
+                    self.date.map(|date| date.earlier_by(last_time.saturating_sub(repeat.time)));
+                self.dead.insert(repeat.source.clone(), OutOfMemory::Reported);
+                self.held.push((repeat, date));
+            }
+        }
+        Some((self.suspect?, OutOfMemory::Reported))
     }
-}
 
-pub(super) enum Message {
-    Heading,
-    Death(Certainty),
+    /// At the end of the log: the lines that only a report has, and the sources whose reports had
+    /// lines to hold back.
+    pub(super) fn take_held(
+        &mut self,
+        directory: &Directory,
+    ) -> (Vec<Dated>, HashMap<String, OutOfMemory>) {
+        self.held.retain(|(repeat, _)| !repeat.is_passed(directory));
+        (std::mem::take(&mut self.held), std::mem::take(&mut self.dead))
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::dates::Date;
 use gc_tracer::log::LineError;
-use gc_tracer::{Allocated, Collection};
+use gc_tracer::{Allocated, Collection, Kind};
 use std::fmt;
 use std::time::Duration;
 
@@ -14,17 +14,22 @@ pub(crate) enum Event<'a> {
     /// A line that this heap has had before, as when two files overlap.
     Repeat(HeapId),
     /// A message that the process ran out of memory, after this heap's latest line.
-    Death(HeapId, Certainty),
+    OutOfMemory(HeapId, OutOfMemory),
 }
 
-/// How far a message about a lack of memory can be trusted.
+/// What a message about a lack of memory says. A later kind says more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Certainty {
+pub(crate) enum OutOfMemory {
     /// Some line has the words, which the program may have printed for any reason.
     Mentioned,
     /// It is the runtime's own message.
     Reported,
+    /// It is V8's message that one object would have been larger than any may be.
+    ObjectTooLarge,
 }
+
+/// V8's reason for choosing a full collection when its heap is near the limit.
+pub(super) const NEAR_LIMIT: &str = "scavenge might not succeed";
 
 /// What set a collection off, as far as that matters to the findings.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,12 +37,33 @@ pub(crate) enum Trigger {
     Ordinary,
     /// The program asked for it, so it is no sign of a full heap.
     Requested,
+    /// Memory outside the heap started it, or the line does not say what did and the heap had not grown.
+    Outside,
     /// Marking had finished before the heap was full, so no allocation was waiting for it.
     InTime,
     /// The heap was so near its limit that a young collection might have found no room.
     NearLimit,
     /// An allocation had failed even after a collection.
     LastResort,
+}
+
+impl Trigger {
+    /// Goes by V8's words for the reasons. Any host can use them too.
+    pub(super) fn of(record: &Collection) -> Self {
+        match record.reason {
+            _ if record.kind != Kind::Full => Self::Ordinary,
+            "last resort" | "last resort gc" => Self::LastResort,
+            "requested"
+            | "testing"
+            | "low memory notification"
+            | "heap profiler"
+            | "Isolate::RequestGarbageCollection" => Self::Requested,
+            "external memory pressure" => Self::Outside,
+            _ if record.collector_reason == Some(NEAR_LIMIT) => Self::NearLimit,
+            reason if reason.starts_with("finalize incremental marking") => Self::InTime,
+            _ => Self::Ordinary,
+        }
+    }
 }
 
 /// One whole collection.
@@ -62,6 +88,12 @@ pub(crate) struct Extras {
     /// Whether the line is earlier than the heap's previous one, and nothing explains that.
     pub goes_back: bool,
     pub trigger: Trigger,
+    /// Whether V8 was trying to give memory back, and so compacted more than usual.
+    pub reduces_memory: bool,
+    /// The part of the pause that went to the callbacks of V8's embedder.
+    pub embedder_time: Duration,
+    /// What survived the collection before, if that one's line could not say.
+    pub previous_live_bytes: Option<u64>,
 }
 
 impl Extras {
@@ -78,7 +110,10 @@ impl Extras {
             covers_from: record.last_pause_end.saturating_sub(interval).min(record.start),
             marking_time: record.marking.duration,
             goes_back: false,
-            trigger: Trigger::Ordinary,
+            trigger: Trigger::of(record),
+            reduces_memory: false,
+            embedder_time: Duration::ZERO,
+            previous_live_bytes: None,
         }
     }
 }
@@ -108,7 +143,6 @@ pub(crate) struct Form {
 pub(crate) enum Damage {
     Line(LineError),
     Interleaved,
-    TooManyKeys,
 }
 
 impl Damage {
@@ -127,9 +161,6 @@ impl fmt::Display for Damage {
         match self {
             Self::Line(error) => error.fmt(f),
             Self::Interleaved => f.write_str("two threads wrote at once"),
-            Self::TooManyKeys => {
-                write!(f, "the log has over {} different keys", super::fields::MOST_KEYS)
-            }
         }
     }
 }

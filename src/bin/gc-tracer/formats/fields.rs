@@ -1,27 +1,8 @@
-//! The parts of Node's lines: numbers, pairs, and the names that a log keeps repeating.
+//! The parts of Node's lines: numbers, pairs, and their keys.
 
 use super::event::{Damage, Parsed};
-use foldhash::{HashMap, HashSet};
-use gc_tracer::log::LineError;
-
-pub(super) const MOST_KEYS: usize = 65_536;
-
-/// Gives each text the `'static` life that a record asks for. They last until the command ends.
-#[derive(Default)]
-pub(super) struct Names(HashSet<&'static str>);
-
-impl Names {
-    pub(super) fn intern(&mut self, text: &str) -> &'static str {
-        self.0.get(text).copied().unwrap_or_else(|| {
-            if self.0.len() >= MOST_KEYS {
-                return "[too many names]";
-            }
-            let text = String::leak(text.to_owned());
-            self.0.insert(text);
-            text
-        })
-    }
-}
+use foldhash::HashMap;
+use gc_tracer::log::{LineError, Names};
 
 struct Known<Meaning> {
     name: &'static str,
@@ -96,9 +77,8 @@ impl<Meaning: Copy> Dictionary<Meaning> {
         let place = match self.places.get(name) {
             Some(&place) => place,
             None if name.is_empty() || !name.bytes().all(is_in_key) => return Err(Damage::GARBLED),
-            None if self.keys.len() > MOST_KEYS => return Err(Damage::TooManyKeys),
             None => {
-                let name = String::leak(name.to_owned());
+                let name = Names::default().keep(name).ok_or(LineError::TooManyNames)?;
                 self.places.insert(name, self.keys.len());
                 self.keys.push(Known {
                     name,

@@ -1,13 +1,13 @@
 //! Node's `--trace-gc-nvp`, as pairs or as JSON. Only raw figures are read, never V8's estimates.
 
 use super::event::{Damage, Event, Extras, Finished, Form, Parsed, Trigger};
-use super::fields::{Dictionary, Names, Values, number, take_value};
+use super::fields::{Dictionary, Values, number, take_value};
 use super::forms::{GcLine, JSON_START};
-use super::node_short::{place_marking, trigger_of};
+use super::node_short::place_marking;
 use super::sources::{Directory, Newest, Previous};
 use crate::units::from_ms;
 use foldhash::HashMap;
-use gc_tracer::log::LineError;
+use gc_tracer::log::{LineError, Names};
 use gc_tracer::{Allocated, Collection, Kind, Space, Steps};
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -96,6 +96,12 @@ const OUTER_SCOPES: [&str; 17] = [
     "unmapper",
 ];
 
+/// This has a dot too, but counts objects. So does any key that ends in `count`.
+const NOT_A_SCOPE: &str = "mark.js_global_proxies";
+
+/// How the scopes of the embedder's callbacks inside the pause begin.
+const EMBEDDER_SCOPES: &str = "heap.external";
+
 /// The scopes that lie inside the pause and do not hold each other. They become the record's
 /// phases, so that a slow pause can be traced to one. A scavenge is all one scope, so its parts
 /// stand here in its place.
@@ -148,6 +154,7 @@ impl Key {
             ALIASES.iter().find(|&&(alias, _)| alias == name).map(|&(_, field)| field as usize);
         match Field::NAMES.iter().position(|&field| field == name).or(alias) {
             Some(place) => Self::Field(place),
+            None if name == NOT_A_SCOPE || name.ends_with("count") => Self::Other,
             None if name.contains('.') || OUTER_SCOPES.contains(&name) => {
                 Self::Scope { is_phase: PHASES.contains(&name) }
             }
@@ -206,21 +213,26 @@ impl NodePairs {
             let growth = previous.advance(record);
             // Most versions give no reason here. A heap that is under pressure reduces its memory,
             // and one that is not has no need to collect before it has grown.
-            let was_needless = record.reason == "unknown"
-                && !reduces_memory
-                && growth.as_ref().is_some_and(|growth| growth.bytes < 64 << 10);
-            let was_in_time =
-                record.reason == "unknown" && !reduces_memory && record.marking.steps > 0;
-            let trigger = match (was_needless, was_in_time) {
-                (true, _) => Trigger::Requested,
-                (_, true) => Trigger::InTime,
-                _ => trigger_of(record),
+            let is_at_ease = record.reason == "unknown" && !reduces_memory;
+            let trigger = match &growth {
+                _ if !is_at_ease => Trigger::of(record),
+                Some(growth) if growth.bytes < 64 << 10 => Trigger::Outside,
+                _ if record.marking.steps > 0 => Trigger::InTime,
+                _ => Trigger::Ordinary,
             };
+            let embedder = scopes.iter().filter(|(name, _)| name.starts_with(EMBEDDER_SCOPES));
+            let embedder_time =
+                embedder.fold(Duration::ZERO, |sum, &(_, time)| sum.saturating_add(time));
             // Around a full collection, V8's figures may be those of another event.
             let has_interval = growth.is_some_and(|growth| {
                 !record.mutator_time.is_zero() && record.allocated.total() == growth.bytes
             });
-            let extras = Extras { trigger, ..Extras::of(record, has_interval) };
+            let extras = Extras {
+                trigger,
+                reduces_memory,
+                embedder_time,
+                ..Extras::of(record, has_interval)
+            };
             place_marking(record);
             Ok(Event::Collection(Finished { heap, record, extras, scopes }))
         })
@@ -362,7 +374,8 @@ fn fill_in(
     record.marking.duration = line.optional(StepsTime, time)?.unwrap_or_default();
     record.marking.longest = line.optional(LongestStep, time)?.unwrap_or_default();
 
-    let mut reason = |json: &str| Some(reasons.intern(&serde_json::from_str::<String>(json).ok()?));
+    let mut reason =
+        |json: &str| Some(reasons.keep_reason(&serde_json::from_str::<String>(json).ok()?));
     record.reason = line.optional(Reason, &mut reason)?.unwrap_or(record.reason);
     record.collector_reason =
         line.optional(CollectorReason, reason)?.filter(|reason| !reason.is_empty());

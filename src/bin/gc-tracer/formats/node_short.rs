@@ -3,12 +3,13 @@
 //! All versions agree up to the pause, and a line counts if that much is whole. What follows is
 //! read as far as it goes, since Node cuts its own last lines when it runs out of memory.
 
-use super::event::{Damage, Event, Extras, Finished, Form, Parsed, Trigger};
-use super::fields::{Names, split_at_byte, take_number};
+use super::event::{Damage, Event, Extras, Finished, Form, NEAR_LIMIT, Parsed};
+use super::fields::{split_at_byte, take_number};
 use super::forms::GcLine;
 use super::our_short;
 use super::sources::{Directory, Newest, Previous};
 use crate::units::from_ms;
+use gc_tracer::log::Names;
 use gc_tracer::{Collection, HeapSize, Kind, Steps};
 use std::time::Duration;
 
@@ -24,8 +25,6 @@ pub(super) const NAMES: [(&str, Kind); 7] = [
     ("Incremental Minor Mark-Sweep ", Kind::Young),
     ("Minor Mark-Compact ", Kind::Young),
 ];
-
-const NEAR_LIMIT: &str = "scavenge might not succeed";
 
 /// V8's usual reasons for choosing a full collection. From Node 8 to 16, only a space parts one of
 /// these from the reason before it.
@@ -50,19 +49,6 @@ pub(super) fn fills_crash_buffer(line: &str) -> bool {
 /// Whether this is a line of Node 6, whose crash report prints no source in front of it.
 pub(super) fn is_bare_by_design(body: &[u8]) -> bool {
     str::from_utf8(body).is_ok_and(|body| is_repeatable(body) && body.trim_end().ends_with("]."))
-}
-
-pub(super) fn trigger_of(record: &Collection) -> Trigger {
-    match record.reason {
-        "last resort" | "last resort gc" => Trigger::LastResort,
-        "testing"
-        | "low memory notification"
-        | "heap profiler"
-        | "Isolate::RequestGarbageCollection" => Trigger::Requested,
-        _ if record.collector_reason == Some(NEAR_LIMIT) => Trigger::NearLimit,
-        reason if reason.starts_with("finalize incremental marking") => Trigger::InTime,
-        _ => Trigger::Ordinary,
-    }
 }
 
 /// V8's steps are those that the main thread took before a full collection's pause, so they are
@@ -97,8 +83,9 @@ impl NodeShort {
         directory: &mut Directory,
     ) -> Parsed<Event<'_>> {
         let (record, mut scanner) = (&mut self.record, Scanner(line.body));
-        scanner.figures(line.time, record).ok_or(Damage::GARBLED)?;
-        if scanner.details(record).is_some() {
+        let reduces_memory = scanner.figures(line.time, record).ok_or(Damage::GARBLED)?;
+        let embedder_time = scanner.embedder_time();
+        if embedder_time.and_then(|_| scanner.details(record)).is_some() {
             let (reason, collector_reason) = self.reasons.read(scanner.0, line.is_ended);
             record.reason = reason.unwrap_or(record.reason);
             record.collector_reason = collector_reason;
@@ -107,7 +94,9 @@ impl NodeShort {
         self.heaps.visit(line.source, directory, goes_on, |heap, previous| {
             let has_interval =
                 previous.advance(record).map(|growth| growth.fill_in(record)).is_some();
-            let extras = Extras { trigger: trigger_of(record), ..Extras::of(record, has_interval) };
+            let embedder_time = embedder_time.unwrap_or_default();
+            let extras =
+                Extras { reduces_memory, embedder_time, ..Extras::of(record, has_interval) };
             place_marking(record);
             Ok(Event::Collection(Finished { heap, record, extras, scopes: &[] }))
         })
@@ -133,7 +122,7 @@ impl Reasons {
         let (reason, collector_reason) = split_reasons(text, is_ended);
         let mut intern = |text: Option<&str>| {
             let text = text.map(str::trim_ascii).filter(|text| !text.is_empty())?;
-            Some(self.names.intern(text))
+            Some(self.names.keep_reason(text))
         };
         let both = (intern(reason), intern(collector_reason));
         if is_ended && self.known.len() < MOST_KNOWN {
@@ -180,10 +169,13 @@ struct Scanner<'a>(&'a str);
 
 impl Scanner<'_> {
     /// Reads up to the pause, and makes `record` that of a collection which ended at `end`.
-    fn figures(&mut self, end: Duration, record: &mut Collection) -> Option<()> {
+    /// Returns whether V8 was trying to reduce its memory.
+    fn figures(&mut self, end: Duration, record: &mut Collection) -> Option<bool> {
         let &(_, kind) = NAMES.iter().find(|(name, _)| self.text(name).is_some())?;
         // Remarks such as `(reduce)` and `(interleaved)` can follow the name.
+        let mut reduces_memory = false;
         while self.text("(").is_some() {
+            reduces_memory |= self.0.starts_with("reduce");
             self.close_parenthesis()?;
         }
         let (before, _, after, _) =
@@ -193,13 +185,15 @@ impl Scanner<'_> {
         }
         record.reset_to_one_pause(kind, end, self.time()?);
         (record.before, record.after) = (before, after);
-        self.text(" /")
+        self.text(" /").map(|()| reduces_memory)
     }
 
-    /// Reads from the pause up to the reasons. The marking keeps whatever came before a cut.
+    fn embedder_time(&mut self) -> Option<Duration> {
+        self.text(" ").and(self.time()).filter(|_| self.text(" ms").is_some())
+    }
+
+    /// Reads on up to the reasons. The marking keeps whatever came before a cut.
     fn details(&mut self, record: &mut Collection) -> Option<()> {
-        // This is the time in the embedder's callbacks, which is part of the pause.
-        self.text(" ").and(self.number()).and(self.text(" ms"))?;
         self.0 = self.0.trim_ascii_start();
         if self.text("(+ ").is_some() {
             record.marking.duration = self.time().zip(self.text(" ms in "))?.0;

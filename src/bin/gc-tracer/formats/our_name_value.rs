@@ -1,4 +1,5 @@
-//! Our name=value line. The library reads it, and its numbers and dates say whose line it is.
+//! Our name=value line. The library reads it, and its run id says whose line it is.
+//! Before version 0.3 it had none, and its numbers and dates must do.
 
 use super::event::{Damage, Event, Extras, Finished, Form, Parsed};
 use super::fields::take_value;
@@ -7,7 +8,8 @@ use super::replicas::Replicas;
 use super::sources::Directory;
 use crate::dates::Date;
 use foldhash::HashMap;
-use gc_tracer::log::LineReader;
+use gc_tracer::Collection;
+use gc_tracer::log::{Line, LineReader};
 
 const FORM: Form =
     Form { name: "gc-tracer name=value", gives_up_early: false, has_whole_intervals: true };
@@ -35,10 +37,19 @@ fn without_tail(line: &str) -> &str {
     &line[..line.len() - tail.len()]
 }
 
+/// The libgc adapter of version 0.2.0, which these phases give away, counted whole blocks as
+/// objects. When libgc collects they are full, of what survived and what was allocated since.
+fn previous_live_in_libgc(record: &Collection) -> Option<u64> {
+    let phases = record.phases.iter().skip(1).map(|(name, _)| name);
+    let before =
+        record.before.object_bytes.filter(|_| phases.eq(["prepare", "resume", "sweep"]))?;
+    before.checked_sub(record.allocated.total())
+}
+
 pub(super) struct OurNameValue {
     reader: LineReader,
-    /// By source.
-    heaps: HashMap<String, Replicas>,
+    /// By source, and then by run id.
+    heaps: HashMap<String, HashMap<Option<u64>, Replicas>>,
 }
 
 impl OurNameValue {
@@ -51,12 +62,14 @@ impl OurNameValue {
         line: &GcLine<'_>,
         directory: &mut Directory,
     ) -> Parsed<Event<'_>> {
-        let record = self.reader.read(without_tail(line.text))?.ok_or(Damage::GARBLED)?.collection;
-        let replicas = match self.heaps.get_mut(line.source) {
-            Some(replicas) => replicas,
+        let Line { run_id, collection: record, .. } =
+            self.reader.read(without_tail(line.text))?.ok_or(Damage::GARBLED)?;
+        let runs = match self.heaps.get_mut(line.source) {
+            Some(runs) => runs,
             None => self.heaps.entry(line.source.to_owned()).or_default(),
         };
-        let (heap, is_repeat) = replicas.place(record, || {
+        let replicas = runs.entry(run_id).or_default();
+        let (heap, is_repeat) = replicas.place(record, run_id.is_some(), || {
             let heap = directory.add(line.source, FORM);
             directory.labels[heap].born =
                 Date::of(record.wall_clock).map(|date| date.earlier_by(record.end));
@@ -65,7 +78,9 @@ impl OurNameValue {
         if is_repeat {
             return Ok(Event::Repeat(heap));
         }
-        let extras = Extras::of(record, true);
+        let previous_live_bytes =
+            run_id.is_none().then(|| previous_live_in_libgc(record)).flatten();
+        let extras = Extras { previous_live_bytes, ..Extras::of(record, true) };
         Ok(Event::Collection(Finished { heap, record, extras, scopes: &[] }))
     }
 }

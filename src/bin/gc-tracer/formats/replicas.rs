@@ -144,13 +144,16 @@ pub(super) struct Replicas {
 
 impl Replicas {
     /// Returns the record's heap, and whether it has had that record before. If the record fits no
-    /// heap, `add_heap` makes one.
+    /// heap, `add_heap` makes one. With `is_one_run`, a run id has said that all are one heap's.
     pub(super) fn place(
         &mut self,
         record: &Collection,
+        is_one_run: bool,
         add_heap: impl FnOnce() -> HeapId,
     ) -> (HeapId, bool) {
-        let place = self.choose(record).unwrap_or_else(|| {
+        // Copies of one snapshot of a process share its run id, and then repeat its numbers.
+        let goes_on = is_one_run && matches!(&self.all[..], [only] if only.lacks(record.sequence));
+        let place = goes_on.then_some(0).or_else(|| self.choose(record)).unwrap_or_else(|| {
             self.all.push(Progress { heap: add_heap(), ..Progress::default() });
             self.all.len() - 1
         });

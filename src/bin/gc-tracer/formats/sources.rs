@@ -10,6 +10,9 @@ use foldhash::HashMap;
 use gc_tracer::{Allocated, Collection, Space};
 use std::time::Duration;
 
+/// What a heap is called whose lines have no source, as in a crash report of Node 6.
+pub(super) const NO_SOURCE: &str = "unknown";
+
 /// Every heap of the log, whatever its form.
 #[derive(Default)]
 pub(crate) struct Directory {

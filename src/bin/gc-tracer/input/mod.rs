@@ -6,7 +6,7 @@
 pub(crate) mod interrupt;
 pub(crate) mod order;
 
-use crate::output::warn;
+use crate::text::warn;
 use anyhow::{Context, Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};

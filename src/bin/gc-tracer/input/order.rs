@@ -6,7 +6,7 @@
 
 use super::{interrupt, lines, name_of, open_bytes, read_chunks};
 use crate::formats::{Stretch, Survey};
-use crate::output::warn;
+use crate::text::warn;
 use anyhow::Result;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

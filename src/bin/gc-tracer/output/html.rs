@@ -16,7 +16,7 @@ const MOST_LISTED: usize = 500;
 pub(crate) fn page(summary: &Summary) -> Result<String> {
     // Those with the worst findings come first, and then those that paused longest.
     let rank =
-        |heap: &HeapSummary| (heap.findings.is_empty(), heap.findings.first().map(|one| one.id));
+        |heap: &HeapSummary| (heap.stories.is_empty(), heap.stories.first().map(|one| one.id()));
     let mut heaps: Vec<_> = summary.heaps.iter().collect();
     heaps.sort_by(|a, b| {
         rank(a).cmp(&rank(b)).then(b.pauses.total_ms.total_cmp(&a.pauses.total_ms))

@@ -7,11 +7,11 @@ mod plots;
 pub(crate) mod table;
 pub(crate) mod tables;
 pub(crate) mod terminal;
-mod verdict;
+pub(crate) mod verdict;
+
+pub(crate) use crate::text::{printable, warn};
 
 use anyhow::{Context, Result};
-use std::borrow::Cow;
-use std::fmt::Arguments;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 pub(crate) type StandardOutput = BufWriter<StdoutLock<'static>>;
@@ -39,29 +39,4 @@ pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<()> {
         serde_json::to_writer_pretty(&mut *out, value)?;
         writeln!(out)
     })
-}
-
-pub(crate) fn warn(message: Arguments<'_>) {
-    let line = format!("warning: {}\n", printable(&message.to_string()));
-    // The report is still worth having if standard error is closed.
-    let _ = io::stderr().write_all(line.as_bytes());
-}
-
-/// Escapes whatever could break a line, steer a terminal, or reorder text.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let is_plain = |character: char| {
-        !character.is_control()
-            && !matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if text.chars().all(is_plain) {
-        return text.into();
-    }
-    let mut escaped = String::new();
-    for character in text.chars() {
-        match is_plain(character) {
-            true => escaped.push(character),
-            false => escaped.extend(character.escape_debug()),
-        }
-    }
-    escaped.into()
 }

@@ -81,13 +81,14 @@ pub(super) fn of(heap: &HeapSummary) -> [Plot; 4] {
         over_time("after", BLUE, |point| point.bytes_after),
     ];
     let rate = over_time("latest collections", BLUE, |point| point.allocated_per_second);
-    let marks = heap.marked_pauses.iter().map(|slow| {
-        let (pause, explanation) = (slow.pause, slow.explanation);
+    let findings = heap.stories.iter().flat_map(|story| &story.findings);
+    let marks = findings.flat_map(|finding| &finding.pauses).map(|slow| {
+        let pause = slow.pause;
         let when = match heap.born.map(|born| born.later_by(from_ms(in_ms(pause.end())))) {
             Some(date) => format!("{}{}", date.time.strftime("%F %H:%M:%S%.3f"), date.zone()),
             None => format!("{:.3} s", seconds(pause.end())),
         };
-        let text = format!("{} at {when}. {explanation}", explanation.cause);
+        let text = format!("{} at {when}. {slow}", slow.cause());
         ((seconds(pause.start).clamp(x.0, x.1), in_ms(pause.each())), printable(&text).into_owned())
     });
     let plot =

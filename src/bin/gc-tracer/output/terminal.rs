@@ -6,17 +6,12 @@ use crate::summary::Summary;
 use std::io::{self, Write};
 
 pub(crate) fn write(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
-    match Verdict::of(summary) {
-        Verdict::Healthy(text) => writeln!(out, "{text}")?,
-        Verdict::Findings(findings) => {
-            writeln!(out, "Findings")?;
-            findings.iter().try_for_each(|(_, text)| writeln!(out, "  - {text}"))?;
-        }
-    }
+    Verdict::of(summary).write(out)?;
     for (place, heap) in summary.heaps.iter().enumerate() {
         let gap = if place == 0 { "\n" } else { "\n\n" };
         let (title, headline) = (tables::title(heap), tables::headline(heap));
         writeln!(out, "{gap}Heap {title} ({})\n{headline}", heap.format)?;
+        writeln!(out, "{}", heap.shape.text)?;
         heap.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {warning}"))?;
         tables::tables(heap, None).try_for_each(|table| table.write(out))?;
     }

@@ -1,0 +1,114 @@
+//! What survives a heap's full collections, in one word and one sentence.
+
+use super::FEW;
+use super::growth::{Growth, LEAST_GROWTH_BYTES};
+use crate::memory::Level;
+use crate::units::show::{rough_time, size};
+use serde::Serialize;
+
+/// A heap is level while its sizes stay above this share of the highest. Garbage that died during
+/// the marking can account for the rest.
+const LEVEL_BAND: f64 = 2.0 / 3.0;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ShapeKind {
+    Level,
+    Growing,
+    Cycling,
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Shape {
+    pub kind: ShapeKind,
+    /// What survives at the end.
+    pub live_bytes: Option<u64>,
+    pub text: String,
+}
+
+impl Shape {
+    pub(super) fn of(levels: &[Level], growth: Option<&Growth>) -> Self {
+        let (kind, text) = match (growth, levels.last()) {
+            (Some(growth), _) => (
+                ShapeKind::Growing,
+                format!(
+                    "The heap is growing by {}, and is at {}.",
+                    rate(growth),
+                    size(growth.to.bytes)
+                ),
+            ),
+            (None, Some(last)) => cycling(levels).or_else(|| level(levels)).unwrap_or_else(|| {
+                let text = format!(
+                    "The heap is at {}, with too few full collections near that size to tell \
+                     whether it grows.",
+                    size(last.bytes)
+                );
+                (ShapeKind::Unknown, text)
+            }),
+            (None, None) => (
+                ShapeKind::Unknown,
+                "The heap has too few full collections to tell whether it grows.".to_owned(),
+            ),
+        };
+        Self { kind, live_bytes: levels.last().map(|last| last.bytes as u64), text }
+    }
+}
+
+/// Such as `4.0 MiB a second`, in a unit of time that the growth has lasted for.
+pub(super) fn rate(growth: &Growth) -> String {
+    let (unit, unit_ms) = match growth.to.time_ms - growth.from.time_ms {
+        ..60e3 => ("a second", 1e3),
+        ..7200e3 => ("a minute", 60e3),
+        ..172_800e3 => ("an hour", 3600e3),
+        _ => ("a day", 86_400e3),
+    };
+    format!("{} {unit}", size(growth.bytes_per_ms * unit_ms))
+}
+
+/// The lowest and the highest of some sizes.
+#[derive(Clone, Copy)]
+struct Band(f64, f64);
+
+impl Band {
+    const EMPTY: Self = Self(f64::INFINITY, 0.0);
+
+    fn with(self, level: &Level) -> Self {
+        Self(self.0.min(level.bytes), self.1.max(level.bytes))
+    }
+
+    fn is_narrow(self) -> bool {
+        self.0 >= LEVEL_BAND * self.1 || self.1 - self.0 < LEAST_GROWTH_BYTES
+    }
+}
+
+/// After the first quarter of its work, which may be start-up, the heap both rises and falls.
+fn cycling(levels: &[Level]) -> Option<(ShapeKind, String)> {
+    let (first, last) = (levels.first()?.work, levels.last()?.work);
+    let later =
+        &levels[levels.partition_point(|level| level.work < first + (last - first) / 4.0)..];
+    let (mut band, mut rises, mut falls) = (Band::EMPTY, false, false);
+    for level in later {
+        band = band.with(level);
+        rises |= !Band(band.0, level.bytes).is_narrow();
+        falls |= !Band(level.bytes, band.1).is_narrow();
+    }
+    let text = format!("The heap is cycling between {} and {}.", size(band.0), size(band.1));
+    (rises && falls).then_some((ShapeKind::Cycling, text))
+}
+
+/// The last few sizes, or more, lie in a narrow band.
+fn level(levels: &[Level]) -> Option<(ShapeKind, String)> {
+    let mut band = Band::EMPTY;
+    let in_band = levels.iter().rev().take_while(|level| {
+        band = band.with(level);
+        band.is_narrow()
+    });
+    let level = &levels[levels.len() - in_band.count()..];
+    let mut sizes: Vec<_> = level.iter().map(|level| level.bytes).collect();
+    (level.len() >= FEW).then(|| {
+        let median = *sizes.select_nth_unstable_by(level.len() / 2, f64::total_cmp).1;
+        let since = rough_time(level[0].time_ms);
+        (ShapeKind::Level, format!("The heap is level at about {}, since {since}.", size(median)))
+    })
+}
