@@ -12,7 +12,7 @@ struct Queue {
     /// Has one slot more than it uses. A push onto a slot whose pop is frozen halfway would spin,
     /// and with one consumer and a spare slot, no push gets there.
     records: ArrayQueue<Collection>,
-    /// The records that found it full. Relaxed: a plain count.
+    /// The records that found it full. It is a count that orders nothing, so it needs no loom model.
     lost: AtomicU64,
 }
 

@@ -43,8 +43,8 @@ pub(crate) struct PhaseIds(u64);
 
 impl PhaseIds {
     fn unique() -> Self {
+        /// Only the uniqueness of its values matters, so it needs no loom model.
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        // Relaxed: only uniqueness matters.
         Self(NEXT.fetch_add(PHASE_SLOTS as u64, Relaxed))
     }
 

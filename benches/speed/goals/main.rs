@@ -1,7 +1,7 @@
 //! Every speed goal, with its measured figure. `allocator` and `mmtk` need Linux and valgrind.
 //!
 //! ```text
-//! cargo bench -p speed --bench goals [-- recording allocator collecting memory mmtk outputs]
+//! cargo bench -p speed --bench goals [-- recording timeline allocator collecting memory mmtk outputs]
 //! ```
 
 mod instructions;
@@ -29,6 +29,7 @@ static HEAP: TracingAllocator<System> = TracingAllocator::new(System);
 fn main() {
     let sections: &[(_, fn())] = &[
         ("recording", recording),
+        ("timeline", timeline),
         ("allocator", instructions::allocator),
         ("collecting", collecting),
         ("memory", memory),
@@ -79,6 +80,26 @@ fn recording() {
     in_company::<Step>("a step");
     in_company::<Scope>("a timed scope");
     in_company::<Lap>("a lap");
+}
+
+fn timeline() {
+    let [lap, scope, recorded_lap, recorded_step, recorded_scope] = best_nanos(&[
+        &Lap::alone,
+        &Scope::alone,
+        &Lap::in_production,
+        &Step::in_production,
+        &Scope::in_production,
+    ])[..] else {
+        unreachable!()
+    };
+    for (work, nanos, baseline, without, most) in [
+        ("a lap", recorded_lap, "a lap", lap, 1.4),
+        ("a step that the host timed", recorded_step, "a lap", lap, 1.4),
+        ("a timed scope", recorded_scope, "a timed scope", scope, 1.25),
+    ] {
+        let text = format!("× {baseline} without it ({nanos:.1} ns against {without:.1} ns)");
+        row(&format!("{work}, with the flight recorder"), nanos / without, text, AtMost(most));
+    }
 }
 
 /// A race has us first, then the floor, then the peers.

@@ -8,6 +8,7 @@ pub mod counting;
 pub mod stepping;
 pub mod timing;
 
+use gc_tracer::monitor::Monitor;
 use gc_tracer::{Recorder, Totals, Tracer};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -97,6 +98,20 @@ pub trait Call {
 
     fn alone(times: u64) -> Duration {
         Self::with(Company::Alone, times)
+    }
+
+    /// In the set-up that the manual recommends: the flight recorder is on, and a monitor watches it.
+    fn in_production(times: u64) -> Duration {
+        let (folder, threshold) = (env!("CARGO_TARGET_TMPDIR"), Duration::from_millis(50));
+        let monitor =
+            Monitor::builder().save_slow_pauses(folder, threshold, Duration::from_mins(10));
+        let (monitor, mut tracer) =
+            (monitor.start().unwrap(), Tracer::builder().timeline(4096).build());
+        monitor.watch(&mut tracer);
+        let time = Self::repeat(&mut tracer.recorder(), times);
+        tracer.sample();
+        Self::check(&tracer.totals(), times, 1);
+        time
     }
 
     /// The mean time of the recording threads.

@@ -21,6 +21,15 @@ pub struct ExportOptions {
     /// Write the latest pauses and steps to this file, as a Chrome trace
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
+    /// Append each collection's name=value line to this file
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Save the timeline in this folder after a slow pause, at most every ten minutes
+    #[arg(long, value_name = "FOLDER")]
+    slow_pauses: Option<PathBuf>,
+    /// A pause that is longer than this is saved
+    #[arg(long, value_name = "MS", default_value_t = 50, requires = "slow_pauses")]
+    slow_pause_ms: u64,
 }
 
 impl ExportOptions {
@@ -28,6 +37,8 @@ impl ExportOptions {
         let mut builder = Tracer::builder();
         if self.timeline.is_some() {
             builder.timeline(16_384);
+        } else if self.slow_pauses.is_some() {
+            builder.timeline(4096);
         }
         builder
     }
@@ -43,9 +54,21 @@ impl ExportOptions {
                 .start_sampling(DEFAULT_INTERVAL);
             world::want_slow_path(world::PROFILE, true);
         }
-        let Some(path) = &self.metrics else { return Ok(None) };
-        let monitor =
-            Monitor::builder().period(Duration::from_secs(1)).metrics_file(path).start()?;
+        if self.metrics.is_none() && self.log.is_none() && self.slow_pauses.is_none() {
+            return Ok(None);
+        }
+        let mut builder = Monitor::builder().period(Duration::from_secs(1));
+        if let Some(path) = &self.metrics {
+            builder = builder.metrics_file(path);
+        }
+        if let Some(path) = &self.log {
+            builder = builder.log_file(path);
+        }
+        if let Some(folder) = &self.slow_pauses {
+            let threshold = Duration::from_millis(self.slow_pause_ms);
+            builder = builder.save_slow_pauses(folder, threshold, Duration::from_mins(10));
+        }
+        let monitor = builder.start()?;
         monitor.watch(tracer);
         Ok(Some(monitor))
     }

@@ -59,11 +59,28 @@ fn the_heap_follows_the_advice_or_mmtks_own_sizing() {
 /// The verdicts depend on the machine's load, so a benchmark counts those.
 #[test]
 fn every_fault_strikes_and_leaves_the_heap_and_the_totals_right() {
-    for fault in ["skip-polls", "long-list", "surge", "slow-phase"] {
+    for fault in ["skip-polls", "long-list", "surge", "slow-phase", "sleep"] {
         let out =
             stdout_of(&format!("--workload requests --rounds 30 --mutators 2 --fault {fault}"));
         assert!(out.contains("\nFault ") && out.contains(" explained\n"), "{out}");
     }
+}
+
+#[test]
+fn the_production_set_up_logs_each_collection_and_saves_a_slow_pause() {
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("production");
+    _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir_all(&folder).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_mmtk-runtime"))
+        .args("--rounds 4 --log gc.log --slow-pauses saved --slow-pause-ms 0".split(' '))
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let collections = printed.lines().filter(|line| line.starts_with('[')).count();
+    let logged = std::fs::read_to_string(folder.join("gc.log")).unwrap().lines().count();
+    assert!(output.status.success() && collections > 0 && logged == collections, "{printed}");
+    assert!(folder.join("saved").read_dir().unwrap().count() > 0);
 }
 
 #[test]
