@@ -99,7 +99,7 @@ pub(super) struct Forecaster {
     peak: f64,
     /// Each guesser's prediction of the next value.
     guesses: [f64; GUESSERS],
-    /// Each guesser's past errors, summed so that older ones count less.
+    /// Each guesser's past errors, summed so that older ones count less. They are above 0.
     errors: [f64; GUESSERS],
     /// The mean of about the last three values.
     quick_mean: f64,
@@ -113,7 +113,7 @@ impl Forecaster {
     pub(super) fn add(&mut self, value: f64) -> Outlook {
         let value = value.ln();
         if self.seen == 0.0 {
-            (self.width, self.peak) = (FIRST_WIDTH, value);
+            (self.width, self.peak, self.errors) = (FIRST_WIDTH, value, [f64::EPSILON; GUESSERS]);
             (self.outlook.recent[0], self.latest) = (value, [value; SEASON]);
         } else {
             self.judge(value);
@@ -158,9 +158,7 @@ impl Forecaster {
 
     fn weighted_guess(&self) -> f64 {
         let best = self.errors.into_iter().fold(f64::INFINITY, f64::min);
-        let weights = self.errors.map(|errors| {
-            if errors > best { (best / errors).max(0.01).powi(SHARPNESS) } else { 1.0 }
-        });
+        let weights = self.errors.map(|errors| (best / errors).max(0.01).powi(SHARPNESS));
         let weighted: f64 =
             weights.iter().zip(self.guesses).map(|(weight, guess)| weight * guess).sum();
         weighted / weights.iter().sum::<f64>()

@@ -44,9 +44,8 @@ impl<Extra: Default> StepRings<Extra> {
     /// Whether a drain would find anything. Only the collector may call this.
     #[inline]
     pub(crate) fn has_new_steps(&self) -> bool {
-        // Spare sequences stay 0, and adding a fixed number is quicker than leaving those out.
-        self.sequences().map(Sequence::peek).fold(0, u64::wrapping_add)
-            != self.steps_drained.position()
+        let steps = self.rings().map(|(_, sequence)| sequence.peek()).fold(0, u64::wrapping_add);
+        steps != self.steps_drained.position()
     }
 
     /// Calls `found` for each ring that has new steps, and moves the cuts. `found` gets the ring's
@@ -57,11 +56,7 @@ impl<Extra: Default> StepRings<Extra> {
         mut found: impl FnMut(usize, &Extra, u64, StepTotals),
     ) -> Shortfalls {
         let (mut steps_drained, mut shortfalls) = (0_u64, Shortfalls::default());
-        // SAFETY: the shortcut does not outlive this call.
-        let shortcut = unsafe { Shortcut::to(self) };
-        for slot in 0..self.rings.len() {
-            // SAFETY: the slot is below the number of rings.
-            let (ring, sequence) = unsafe { shortcut.ring(slot) };
+        for (slot, (ring, sequence)) in self.rings().enumerate() {
             let cut = ring.cut();
             if let Some(new) = ring.drain(sequence, cut, &mut shortfalls) {
                 steps_drained = steps_drained.wrapping_add(new.steps);
@@ -84,13 +79,13 @@ impl<Extra: Default> StepRings<Extra> {
 
     /// Each ring's extra and running totals, for any thread. Their `longest` means nothing.
     pub(crate) fn totals(&self) -> impl Iterator<Item = (&Extra, StepTotals)> {
-        let rings = self.rings.iter().zip(self.sequences());
-        rings.map(|(ring, sequence)| (&ring.extra, ring.totals(sequence)))
+        self.rings().map(|(ring, sequence)| (&ring.extra, ring.totals(sequence)))
     }
 
     #[inline(always)]
-    fn sequences(&self) -> impl Iterator<Item = &Sequence> {
-        self.sequences.iter().flat_map(|line| &line.0)
+    fn rings(&self) -> impl Iterator<Item = (&Ring<Extra>, &Sequence)> {
+        // SAFETY: the iterator borrows `self`, and each slot is below the number of rings.
+        (0..self.rings.len()).map(|slot| unsafe { Shortcut::to(self).ring(slot) })
     }
 }
 
@@ -99,10 +94,12 @@ impl<Extra: Default> StepRings<Extra> {
 pub(crate) struct Shortcut<Extra> {
     sequences: NonNull<SequenceLine>,
     rings: NonNull<Ring<Extra>>,
-    /// How many rings there are, or 0 if the shortcut is closed.
-    slots: u32,
-    /// Equal to `slots`, or 0 to make every push call its `notice`. The usual step tests only this.
-    slots_without_notice: u32,
+    /// How many rings there are.
+    slots: u16,
+    /// Equal to `slots`, or 0 if the shortcut is closed.
+    open_slots: u16,
+    /// Equal to `open_slots`, or 0 to make every push call its `notice`. The usual step tests only this.
+    slots_without_notice: u16,
 }
 
 // SAFETY: a shortcut acts as shared references to atomics.
@@ -114,22 +111,29 @@ impl<Extra: Default> Shortcut<Extra> {
     /// # Safety
     /// `rings` must outlive every use of the shortcut.
     pub(crate) unsafe fn to(rings: &StepRings<Extra>) -> Self {
+        let slots = rings.rings.len() as u16;
         Self {
             sequences: NonNull::from(&*rings.sequences).cast(),
             rings: NonNull::from(&*rings.rings).cast(),
-            slots: rings.rings.len() as u32,
-            slots_without_notice: rings.rings.len() as u32,
+            slots,
+            open_slots: slots,
+            slots_without_notice: slots,
         }
     }
 
-    /// Makes every push return `false`.
+    /// Makes [`push_with_notice`](Self::push_with_notice) always return `false`.
     pub(crate) fn close(&mut self) {
-        (self.slots, self.slots_without_notice) = (0, 0);
+        (self.open_slots, self.slots_without_notice) = (0, 0);
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.open_slots == 0
     }
 
     #[inline]
     pub(crate) fn want_notice(&mut self, wanted: bool) {
-        self.slots_without_notice = if wanted { 0 } else { self.slots };
+        self.slots_without_notice = if wanted { 0 } else { self.open_slots };
     }
 
     /// As [`push`](Self::push), but first calls `notice` if that is wanted, or if it is going to
@@ -145,7 +149,7 @@ impl<Extra: Default> Shortcut<Extra> {
         if slot >= self.slots_without_notice as usize {
             cold_path();
             notice();
-            if slot >= self.slots as usize {
+            if slot >= self.open_slots as usize {
                 return false;
             }
         }
@@ -155,7 +159,7 @@ impl<Extra: Default> Shortcut<Extra> {
         true
     }
 
-    /// Records a step, or returns `false` if no ring has this slot or the shortcut is closed.
+    /// Records a step, or returns `false` if no ring has this slot.
     #[inline(always)]
     pub(crate) fn push(&self, slot: usize, nanos: u64, bytes: u64) -> bool {
         let has_ring = slot < self.slots as usize;
@@ -168,9 +172,9 @@ impl<Extra: Default> Shortcut<Extra> {
     }
 
     /// # Safety
-    /// There must be a ring for `slot`.
+    /// There must be a ring for `slot`, and it must live for `'a`.
     #[inline(always)]
-    unsafe fn ring(&self, slot: usize) -> (&Ring<Extra>, &Sequence) {
+    unsafe fn ring<'a>(&self, slot: usize) -> (&'a Ring<Extra>, &'a Sequence) {
         // SAFETY: there is a ring and a sequence for the slot, and they are alive by the contract
         // of `to`. Lines have no padding, so their sequences form one array, except under loom.
         unsafe {

@@ -255,11 +255,13 @@ impl Recorder {
         if let Some(time) = self.shared.timebase.between(start.ticks, end)
             && clock == start.mutator_clock
             && self.nesting.is_apart(start, slot)
-            && (self.shortcut.push(slot, time.0, bytes)
-                || step_on_timeline(&self.buffer, &self.shared, slot, time, bytes, end))
+            && self.shortcut.push(slot, time.0, bytes)
         {
             if !clock.is_paused() {
                 self.nesting.count(time);
+            }
+            if self.shortcut.is_closed() {
+                add_to_track(&self.buffer, &self.shared, slot, time, bytes, end);
             }
         } else {
             // The copy is made only here, so the usual path keeps `start` in registers.
@@ -291,9 +293,7 @@ impl Recorder {
             self.nesting.count_since(start, added)
         };
         self.buffer.step(slot, added, counted_apart, bytes);
-        if let Some(track) = self.buffer.track_for(slot) {
-            track.add_step(&self.shared, slot, time, bytes, Some(end));
-        }
+        add_to_track(&self.buffer, &self.shared, slot, time, bytes, end);
     }
 }
 
@@ -339,20 +339,19 @@ fn step_without_shortcut(buffer: &Buffer, shared: &Shared, slot: usize, time: Na
     }
 }
 
-/// Records a step that the recorder timed and that overlaps nothing, if it goes on a timeline.
 #[cold]
 #[inline(never)]
-fn step_on_timeline(
+fn add_to_track(
     buffer: &Buffer,
     shared: &Shared,
     slot: usize,
     time: Nanos,
     bytes: u64,
     end: Ticks,
-) -> bool {
-    let Some(track) = buffer.track_for(slot) else { return false };
-    track.add_step(shared, slot, time, bytes, Some(end));
-    buffer.steps.push(slot, time.0, bytes)
+) {
+    if let Some(track) = buffer.track_for(slot) {
+        track.add_step(shared, slot, time, bytes, Some(end));
+    }
 }
 
 impl fmt::Debug for Recorder {
