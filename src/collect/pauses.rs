@@ -3,6 +3,7 @@
 use super::Outcome;
 use crate::record::PauseUsage;
 use crate::values::{Collection, LastToStop, Nanos, Scheduling, Thread};
+use std::ops::AddAssign;
 
 /// One pause that has ended.
 #[derive(Clone, Copy, Default)]
@@ -25,9 +26,9 @@ pub(super) struct Pauses {
     cpu_time: Option<Nanos>,
     major_faults: Option<u64>,
     preemptions: Option<u64>,
-    /// These two are those of the longest pause, which is the one that a verdict is about.
-    last_to_stop: Option<LastToStop<Option<Thread>>>,
     scheduling: Scheduling,
+    /// That of the longest pause, which is the one that a verdict is about.
+    last_to_stop: Option<LastToStop<Option<Thread>>>,
     reason: Option<&'static str>,
     collector_reason: Option<&'static str>,
 }
@@ -44,16 +45,17 @@ impl Pauses {
         self.sum += pause.length;
         if pause.length >= self.longest {
             (self.longest, self.last_to_stop) = (pause.length, last_to_stop);
-            self.scheduling = pause.usage.unwrap_or_default().scheduling;
+            self.scheduling.late_cpu_time = pause.usage.and_then(|it| it.scheduling.late_cpu_time);
         }
         self.last = pause.length;
-        if let Some(wait) = pause.time_to_safepoint {
-            *self.time_to_safepoint.get_or_insert_default() += wait;
-        }
-        if let Some(PauseUsage { whole, .. }) = pause.usage {
-            *self.cpu_time.get_or_insert_default() += whole.cpu_time;
-            *self.major_faults.get_or_insert_default() += whole.major_faults;
-            self.preemptions = whole.preemptions.map(|more| self.preemptions.unwrap_or(0) + more);
+        add(&mut self.time_to_safepoint, pause.time_to_safepoint);
+        if let Some(PauseUsage { whole, scheduling }) = pause.usage {
+            add(&mut self.cpu_time, Some(whole.cpu_time));
+            add(&mut self.major_faults, Some(whole.major_faults));
+            add(&mut self.preemptions, whole.preemptions);
+            add(&mut self.scheduling.stopping_cpu_time, scheduling.stopping_cpu_time);
+            add(&mut self.scheduling.sleeps, scheduling.sleeps);
+            self.scheduling.threads = self.scheduling.threads.max(scheduling.threads);
         }
         self.reason = outcome.reason.or(self.reason);
         self.collector_reason = outcome.collector_reason.or(self.collector_reason);
@@ -80,5 +82,12 @@ impl Pauses {
         }
         record.reason = self.reason.unwrap_or(record.reason);
         record.collector_reason = self.collector_reason;
+    }
+}
+
+/// A sum is unknown until it has a known part.
+fn add<T: AddAssign + Default>(sum: &mut Option<T>, part: Option<T>) {
+    if let Some(part) = part {
+        *sum.get_or_insert_default() += part;
     }
 }

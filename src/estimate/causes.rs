@@ -11,8 +11,11 @@ const FEWEST_EARLIER: usize = 3;
 const MILLISECOND: f32 = 1e6;
 /// The longest that reading one page from disk is taken to need.
 const LONGEST_FAULT: f32 = 5.0 * MILLISECOND;
-/// A thread that has lost its CPU can wait this long for it: two ticks of Linux's usual scheduler.
-const SCHEDULER_DELAY: f32 = 8.0 * MILLISECOND;
+/// Two ticks of Linux's usual scheduler. A thread that has lost its CPU can wait this long for it.
+/// CPU time is added up at each tick, so it says nothing about a shorter delay.
+const TWO_TICKS: f32 = 8.0 * MILLISECOND;
+/// On a busy machine, a wait for a CPU can be this many times as long as those of recent pauses.
+const LONGEST_WAIT: f32 = 10.0;
 /// Work is usually shared if it keeps at least this many threads busy.
 const SHARED: f32 = 1.25;
 /// Bytes are processed at about the usual speed if each takes no more than this many times as long.
@@ -80,10 +83,11 @@ impl SlowPause<'_> {
         // that is stopped also makes some phase long. So the order of the rules matters.
         self.page_faults()
             .or_else(|| self.late_thread())
+            .or_else(|| {
+                self.imbalance().or_else(|| self.work()).and_then(|found| self.if_it_ran(found))
+            })
+            .or_else(|| self.sleeping_phase())
             .or_else(|| self.cpu_starved())
-            .or_else(|| self.imbalance())
-            .or_else(|| self.work())
-            .filter(|found| found.phase.is_none() || !self.may_be_the_scheduler())
             .unwrap_or(self.slow)
     }
 
@@ -106,13 +110,27 @@ impl SlowPause<'_> {
 
     /// Whether most of the excess is time in which not even one thread of the process ran.
     fn was_idle(&self) -> bool {
-        let usual_share = self.usual(|figures| figures.cpu_share).clamp(0.0, 1.0);
-        self.is_most(self.paused() * (1.0 - self.figures.cpu_share / usual_share))
+        self.is_most(self.figures.idle - self.usual(|figures| figures.idle))
     }
 
-    /// A thread that was preempted makes whichever phase it was in look slow, or poorly shared.
-    fn may_be_the_scheduler(&self) -> bool {
-        self.record.preemptions > Some(0) && self.excess < SCHEDULER_DELAY
+    /// Whether a delay is one that a wait for a CPU may cause, on a machine as busy as this one
+    /// has lately been. Such a wait makes whichever thread or phase it hits look slow.
+    fn may_be_the_scheduler(&self, delay: f32) -> bool {
+        let idle = |share| quantile(self.usual.figures(), share, |it| it.unexplained_idle);
+        delay < LONGEST_WAIT * (idle(0.85) - idle(0.0))
+            || self.figures.preemptions > 0.0 && delay < TWO_TICKS
+    }
+
+    /// Keeps a verdict about the collector's work only if the process did run for it.
+    fn if_it_ran(&self, found: Explanation) -> Option<Explanation> {
+        let extra_cpu_time = self.figures.cpu_time - self.usual(|figures| figures.cpu_time);
+        let has_run = match found.phase {
+            // On a busy machine even real work gets only a share of the time.
+            _ if extra_cpu_time >= (2.0 * TWO_TICKS).max(self.excess / 3.0) => true,
+            Some(_) => !self.was_idle() && !self.may_be_the_scheduler(self.excess),
+            None => !self.was_idle() || extra_cpu_time >= TWO_TICKS,
+        };
+        has_run.then_some(found)
     }
 
     fn page_faults(&self) -> Option<Explanation> {
@@ -123,25 +141,56 @@ impl SlowPause<'_> {
     }
 
     fn late_thread(&self) -> Option<Explanation> {
-        let usual = self.usual(|figures| figures.wait);
-        let Some(last) = self.record.roles.last_to_stop else {
-            let pauses = self.record.pauses as f32;
-            return self
-                .is_most((self.figures.wait - usual) * pauses)
-                .then(|| self.because(Cause::LateThread, self.figures.wait * pauses, usual));
+        let (roles, usual) = (&self.record.roles, self.usual(|figures| figures.wait));
+        let (late, alone, usual) = match roles.last_to_stop {
+            Some(last) => (last.late.0 as f32, last.alone.0 as f32, usual.max(0.0)),
+            None => {
+                let pauses = self.record.pauses as f32;
+                (self.figures.wait * pauses, f32::NAN, usual * pauses)
+            }
         };
+        let known = |time: Option<Nanos>| time.map_or(f32::NAN, |time| time.0 as f32);
+        let own_cpu_time = known(roles.scheduling.late_cpu_time);
+        // The process's CPU time can show that the thread did not run, but not that it did.
+        let most_cpu_time = own_cpu_time.min(known(roles.scheduling.stopping_cpu_time));
+        // Its clock counts whole ticks, and one may have caught it on its way.
+        let has_run = own_cpu_time > 0.75 * TWO_TICKS;
         // If several were late and none ran, it is the process that was held up.
-        let (late, usual) = (last.late.0 as f32, usual.max(0.0));
-        let is_to_blame = self.is_most(last.alone.0 as f32) || !self.was_idle();
+        let were_several = alone < self.excess / 2.0 && self.was_idle();
+        let is_to_blame = has_run || !were_several && !self.may_be_the_scheduler(late - usual);
+        let ran = match has_run {
+            true => (own_cpu_time >= late / 2.0).then_some(true),
+            false => (late >= TWO_TICKS && most_cpu_time < late / 2.0).then_some(false),
+        };
         (self.is_most(late - usual) && is_to_blame).then(|| Explanation {
-            thread: self.record.roles.thread(last.who).copied(),
+            thread: roles.last_to_stop.and_then(|last| roles.thread(last.who)).copied(),
+            ran,
             ..self.because(Cause::LateThread, late, usual)
         })
     }
 
+    /// A phase that was long while the process was idle, though it was neither stopped nor preempted.
+    fn sleeping_phase(&self) -> Option<Explanation> {
+        let usual_sleeps = |share| quantile(self.usual.figures(), share, |it| it.net_sleeps);
+        let scheduling = self.record.roles.scheduling;
+        // Stopping a process puts each running thread to sleep once, and each sleeping one twice.
+        let threads = scheduling.threads? as f32;
+        let if_stopped = usual_sleeps(0.0) + threads + 1.0..=usual_sleeps(1.0) + 3.0 * threads;
+        let has_slept =
+            scheduling.sleeps > Some(0) && !if_stopped.contains(&self.figures.net_sleeps);
+        let phase = self.most_grown(self.phases()).filter(|phase| {
+            has_slept
+                && self.was_idle()
+                && self.figures.preemptions <= self.usual(|figures| figures.preemptions)
+                && !self.may_be_the_scheduler(phase.excess())
+        })?;
+        Some(Explanation { ran: Some(false), ..self.slow_phase(&phase) })
+    }
+
     fn cpu_starved(&self) -> Option<Explanation> {
-        let cpu_time = self.figures.cpu_share * self.paused();
-        self.was_idle().then(|| self.because(Cause::CpuStarved, cpu_time, 0.0))
+        let cpu_time = Nanos::from(self.record.cpu_time?).0 as f32;
+        (self.was_idle() && self.excess >= TWO_TICKS)
+            .then(|| self.because(Cause::CpuStarved, cpu_time, 0.0))
     }
 
     fn phases(&self) -> impl Iterator<Item = PhaseChange> {
@@ -212,23 +261,28 @@ impl SlowPause<'_> {
         .then_some((now, could_be))
     }
 
+    /// Of the phases that account for most of the excess, the one that has grown by the largest
+    /// factor. Where phases enclose each other, that is the innermost.
+    fn most_grown(&self, phases: impl Iterator<Item = PhaseChange>) -> Option<PhaseChange> {
+        let growth = |phase: &PhaseChange| phase.now.busiest / phase.usual.busiest.max(1.0);
+        let culprits = phases.filter(|phase| self.is_most(phase.excess()));
+        culprits.max_by(|a, b| growth(a).total_cmp(&growth(b)))
+    }
+
     /// Tells more bytes from a lower speed.
     fn work(&self) -> Option<Explanation> {
-        // Phases can enclose each other, and then the innermost has grown by the largest factor.
-        let growth = |phase: &PhaseChange| phase.now.busiest / phase.usual.busiest.max(1.0);
-        let most_grown = |phases: &mut dyn Iterator<Item = PhaseChange>| {
-            let culprits = phases.filter(|phase| self.is_most(phase.excess()));
-            culprits.max_by(|a, b| growth(a).total_cmp(&growth(b)))
-        };
         let has_bytes = |phase: &PhaseChange| phase.now.bytes > 0.0 && phase.usual.bytes > 0.0;
-        if let Some(phase) = most_grown(&mut self.phases().filter(has_bytes)) {
+        if let Some(phase) = self.most_grown(self.phases().filter(has_bytes)) {
             let (now, usual) = (phase.now, phase.usual);
-            return Some(match is_due_to_bytes(now.bytes / usual.bytes, now.time / usual.time) {
+            // What the steps of far more work took beyond the process's CPU time was spent waiting.
+            let time =
+                if phase.work() >= 1.5 { now.time.min(self.figures.cpu_time) } else { now.time };
+            return Some(match is_due_to_bytes(now.bytes / usual.bytes, time / usual.time) {
                 true => self.because(Cause::MoreWork, now.bytes, usual.bytes),
                 false => self.slow_phase(&phase),
             });
         }
-        self.more_survivors().or_else(|| Some(self.slow_phase(&most_grown(&mut self.phases())?)))
+        self.more_survivors().or_else(|| Some(self.slow_phase(&self.most_grown(self.phases())?)))
     }
 
     fn slow_phase(&self, phase: &PhaseChange) -> Explanation {

@@ -1,6 +1,6 @@
 //! The figures of the latest collections of one kind, with which a pause is compared.
 
-use crate::values::{Collection, Kind, MARKING, Nanos, Tally};
+use crate::values::{Cause, Collection, Kind, MARKING, Nanos, Tally};
 use arrayvec::ArrayVec;
 use std::time::Duration;
 
@@ -12,8 +12,16 @@ const KEPT: usize = 15;
 pub(super) struct PauseFigures {
     /// The time to safepoint, per pause.
     pub wait: f32,
-    /// The process's CPU time per time paused.
-    pub cpu_share: f32,
+    /// The process's CPU time once the world was stopped.
+    pub cpu_time: f32,
+    /// The time paused in which not even one thread of the process ran.
+    pub idle: f32,
+    /// The same, unless a thread or a phase was to blame for it.
+    pub unexplained_idle: f32,
+    pub preemptions: f32,
+    /// The sleeps less the preemptions. A worker that wakes another often loses its CPU to it until
+    /// that sleeps again, and the number of such pairs varies widely.
+    pub net_sleeps: f32,
     pub major_faults: f32,
     /// The bytes that survived it, which is what a tracing collector's work depends on.
     pub live_bytes: f32,
@@ -21,21 +29,40 @@ pub(super) struct PauseFigures {
     pub cost_per_byte: f32,
 }
 
+/// Converting an unsigned number takes a branch, which the compiler moves before the test of an
+/// `Option`. Valgrind then tells our users of a jump on an uninitialised value.
+fn float(count: u64) -> f32 {
+    i64::try_from(count).unwrap_or(i64::MAX) as f32
+}
+
 fn nanos(time: Duration) -> f32 {
-    Nanos::from(time).0 as f32
+    float(Nanos::from(time).0)
 }
 
 impl PauseFigures {
     pub(super) fn of(record: &Collection) -> Self {
-        let known = |count: Option<u64>| count.map_or(f32::NAN, |count| count as f32);
+        let known = |count: Option<u64>| count.map_or(f32::NAN, float);
         let live_bytes = known(match record.kind {
             Kind::Young => record.survivor_bytes(),
             Kind::Full => record.after.object_bytes,
         });
         let paused = nanos(record.pause);
+        let cpu_time = record.cpu_time.map_or(f32::NAN, nanos);
+        // The time to safepoint is kept apart, since its CPU time can have some from before it.
+        let scheduling = record.roles.scheduling;
+        let stopping = record.time_to_safepoint.zip(scheduling.stopping_cpu_time);
+        let (wait, wait_cpu) =
+            stopping.map_or((0.0, 0.0), |(wait, cpu)| (nanos(wait), float(cpu.0)));
+        let idle = |time: f32, cpu_time: f32| (time - cpu_time).clamp(0.0, f32::MAX);
+        let idle = idle(wait, wait_cpu) + idle(paused - wait, cpu_time - wait_cpu);
+        let is_blamed = matches!(record.explanation.cause, Cause::LateThread | Cause::SlowPhase);
         Self {
             wait: record.time_to_safepoint.map_or(f32::NAN, nanos) / record.pauses as f32,
-            cpu_share: record.cpu_time.map_or(f32::NAN, nanos) / paused,
+            cpu_time: cpu_time - wait_cpu,
+            idle,
+            unexplained_idle: if is_blamed { f32::NAN } else { idle },
+            preemptions: known(record.preemptions),
+            net_sleeps: known(scheduling.sleeps) - known(record.preemptions),
             major_faults: known(record.major_faults),
             live_bytes,
             cost_per_byte: paused / live_bytes,

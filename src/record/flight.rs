@@ -174,7 +174,9 @@ pub(crate) struct VerdictEvent {
     /// The place of the cause among those of slow pauses, and that of the kind.
     cause: u16,
     kind: u16,
-    has_thread: u16,
+    has_thread: u8,
+    /// 0 if it is unknown, 1 for no and 2 for yes.
+    ran: u8,
     /// The phase's slot, or one past every slot if there is none.
     slot: u16,
 }
@@ -192,6 +194,7 @@ impl VerdictEvent {
             cause: found.cause as u16,
             kind: found.kind as u16,
             has_thread: found.thread.is_some().into(),
+            ran: found.ran.map_or(0, |ran| 1 + u8::from(ran)),
             slot: slot.map_or(u16::MAX, |slot| slot as u16),
         }
     }
@@ -203,6 +206,7 @@ impl VerdictEvent {
             cause: Cause::OF_SLOW_PAUSES[usize::from(self.cause)],
             thread: (self.has_thread != 0).then_some(Thread(self.thread)),
             phase: phases.slots.get(usize::from(self.slot)).map(|&(name, _)| name),
+            ran: (self.ran != 0).then_some(self.ran == 2),
             kind: Kind::ALL[usize::from(self.kind)],
             pause: self.pause,
             usual_pause: self.usual_pause,

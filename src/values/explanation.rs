@@ -13,7 +13,7 @@ pub enum Cause {
     Imbalance,
     /// There were more bytes to process, at about the usual speed.
     MoreWork,
-    /// One phase was slower for its bytes.
+    /// One phase was slower for its bytes, or waited.
     SlowPhase,
     /// The process had little CPU time.
     CpuStarved,
@@ -73,6 +73,9 @@ pub struct Explanation {
     pub thread: Option<Thread>,
     /// The phase that was slow, or whose work was not shared.
     pub phase: Option<&'static str>,
+    /// Whether the late thread or the slow phase was running for most of its delay, or else asleep
+    /// or waiting for a CPU. It is `None` where the figures do not tell.
+    pub ran: Option<bool>,
     pub(crate) kind: Kind,
     pub(crate) pause: Nanos,
     /// The median of the earlier ones. It is worked out only for a slow pause.
@@ -85,7 +88,16 @@ pub struct Explanation {
 impl Explanation {
     pub(crate) const fn usual(kind: Kind, pause: Nanos) -> Self {
         let (usual_pause, evidence) = (Nanos::ZERO, [0.0; 2]);
-        Self { cause: Cause::Usual, thread: None, phase: None, kind, pause, usual_pause, evidence }
+        Self {
+            cause: Cause::Usual,
+            thread: None,
+            phase: None,
+            ran: None,
+            kind,
+            pause,
+            usual_pause,
+            evidence,
+        }
     }
 }
 
@@ -117,8 +129,16 @@ impl fmt::Display for Explanation {
         let ([now, usual], phase) = (self.evidence, self.phase.unwrap_or_default());
         match (self.cause, &self.thread) {
             (Cause::Usual, _) => f.write_str(", which does not stand out."),
-            (Cause::LateThread, Some(thread)) => write!(f, "{thread} took {} to stop.", Time(now)),
-            (Cause::LateThread, None) => write!(f, "the last thread took {} to stop.", Time(now)),
+            (Cause::LateThread, thread) => {
+                let thread =
+                    thread.as_ref().map_or(&"the last thread" as &dyn fmt::Display, |it| it);
+                let how = match self.ran {
+                    Some(true) => ", and ran for most of that",
+                    Some(false) => ", and was not running for most of that",
+                    None => "",
+                };
+                write!(f, "{thread} took {} to stop{how}.", Time(now))
+            }
             (Cause::Imbalance, thread) => write!(
                 f,
                 "the phase {phase} kept {now:.1} threads busy, of {usual:.1} that it could, and fell most to {}.",
@@ -128,7 +148,8 @@ impl fmt::Display for Explanation {
                 write!(f, "it had {} to process, against {}.", Size(now), Size(usual))
             }
             (Cause::SlowPhase, _) => {
-                write!(f, "the phase {phase} took {}, against {}.", Time(now), Time(usual))
+                let how = if self.ran == Some(false) { ", and mostly waited" } else { "" };
+                write!(f, "the phase {phase} took {}, against {}{how}.", Time(now), Time(usual))
             }
             (Cause::CpuStarved, _) => write!(f, "the process had only {} of CPU time.", Time(now)),
             (Cause::PageFaults, _) => write!(f, "it waited for {now:.0} pages from disk."),

@@ -91,13 +91,13 @@ pub(crate) struct PhaseShare {
     pub outside_pauses: Nanos,
 }
 
-/// What the scheduler says of a collection's longest pause, as far as it is known.
+/// What the scheduler says of a collection's pauses, as far as it is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Scheduling {
     /// The process's CPU time until the world was stopped. Linux adds a running thread's time up
     /// only at each tick, so this has up to a tick from before the pause for each mutator.
     pub stopping_cpu_time: Option<Nanos>,
-    /// The part of that which the last mutator to stop used, if it was very late.
+    /// The part of that which the last mutator to stop for the longest pause used, if it was very late.
     pub late_cpu_time: Option<Nanos>,
     /// How often a thread of the process went to sleep once the world was stopped.
     pub sleeps: Option<u64>,

@@ -16,6 +16,9 @@ struct Plan {
     gap: f64,
     /// The process's CPU time as a share of the pause, and its major faults.
     usage: Option<(f64, u64)>,
+    preemptions: u64,
+    /// Further pairs for its log line.
+    scheduling: &'static str,
 }
 
 const USUAL: Plan = Plan {
@@ -25,6 +28,8 @@ const USUAL: Plan = Plan {
     roots: 0.5,
     gap: 0.0,
     usage: None,
+    preemptions: 1,
+    scheduling: "",
 };
 
 struct Host {
@@ -72,10 +77,12 @@ impl Host {
         rig.wait(plan.roots + plan.marks.into_iter().fold(0.0, f64::max) + plan.gap);
         let mut live = rig.tracer.end_pause(Outcome::young()).unwrap();
         live.cpu_time = plan.usage.map(|(share, _)| live.pause.mul_f64(share));
-        live.preemptions = plan.usage.map(|_| 1);
+        live.preemptions = plan.usage.map(|_| plan.preemptions);
         live.major_faults = plan.usage.map(|(_, faults)| faults);
 
-        let (line, mut reader) = (live.name_value_line().to_string(), log::LineReader::new());
+        let ending = format!("{} gc.end=", plan.scheduling);
+        let line = live.name_value_line().to_string().replace(" gc.end=", &ending);
+        let mut reader = log::LineReader::new();
         let record = reader.read(&line).unwrap().unwrap().collection;
         self.replay.add(record, |_, _| ());
         if plan.usage.is_none() {
@@ -193,6 +200,140 @@ fn a_delay_that_a_preemption_may_explain_blames_no_phase() {
     assert_eq!(
         [cause(5.0, None), cause(5.0, preempted), cause(12.0, preempted)],
         [Cause::SlowPhase, Cause::Unknown, Cause::SlowPhase]
+    );
+}
+
+/// A pause of 4.7 ms on a machine with a core for each thread.
+const QUIET: Plan = Plan {
+    usage: Some((3.5, 0)),
+    preemptions: 0,
+    scheduling: " gc.stopping_cpu=0.300 gc.sleeps=4",
+    ..USUAL
+};
+
+/// Every third of the usual pauses waits for a CPU for 10 ms, if the machine is busy.
+fn host_on_machine(is_busy: bool) -> Host {
+    let mut host = Host::after(0);
+    let crowded = Plan { gap: 10.0, usage: Some((0.3, 0)), preemptions: 2, ..QUIET };
+    (0..15).for_each(|n| _ = host.pause(if is_busy && n % 3 == 0 { crowded } else { QUIET }));
+    host
+}
+
+#[test]
+fn a_late_thread_s_own_cpu_time_tells_a_loop_from_a_wait() {
+    let verdict = |is_busy, share, scheduling| {
+        let late = Plan { stops: [0.1, 60.0], usage: Some((share, 0)), scheduling, ..QUIET };
+        let found = host_on_machine(is_busy).pause(late);
+        (found.cause, found.ran, found.to_string().rsplit_once(": ").unwrap().1.to_owned())
+    };
+    let late = |ran, how| {
+        (Cause::LateThread, ran, format!("thread \"m1\" (id 7) took 60.0 ms to stop{how}."))
+    };
+    let ran = late(Some(true), ", and ran for most of that");
+    let waited = late(Some(false), ", and was not running for most of that");
+    for is_busy in [false, true] {
+        assert_eq!(verdict(is_busy, 1.2, " gc.stopping_cpu=60.000 gc.late_cpu=60.000"), ran);
+    }
+    assert_eq!(verdict(false, 0.25, " gc.stopping_cpu=0.100 gc.late_cpu=0.000"), waited);
+    // Another thread's CPU time is not held against it.
+    assert_eq!(verdict(false, 1.2, " gc.stopping_cpu=60.000 gc.late_cpu=0.000"), waited);
+    // A thread that is stopped by signal has no recorder, so only the process's time is known.
+    assert_eq!(verdict(false, 0.25, " gc.stopping_cpu=0.100"), waited);
+    assert_eq!(verdict(false, 1.2, " gc.stopping_cpu=60.000"), late(None, ""));
+    let unscheduled = verdict(true, 0.25, " gc.stopping_cpu=0.100 gc.late_cpu=0.000");
+    assert_eq!(unscheduled.0, Cause::CpuStarved);
+}
+
+#[test]
+fn a_thread_that_often_sleeps_on_its_way_does_not_make_the_machine_look_busy() {
+    let mut host = host_on_machine(false);
+    let asleep = Plan { stops: [0.1, 60.0], usage: Some((0.25, 0)), ..QUIET };
+    for _ in 0..20 {
+        let causes = [asleep, QUIET, QUIET].map(|plan| host.pause(plan).cause);
+        assert_eq!(causes, [Cause::LateThread, Cause::Usual, Cause::Usual]);
+    }
+}
+
+#[test]
+fn a_phase_that_sleeps_is_told_from_a_process_that_is_stopped_or_preempted() {
+    let verdict = |is_busy, preemptions, scheduling| {
+        let idle = Plan { roots: 80.0, usage: Some((0.2, 0)), preemptions, scheduling, ..QUIET };
+        host_on_machine(is_busy).pause(idle)
+    };
+    let one_sleep = " gc.sleeps=5 gc.process_threads=6";
+    for sleeps in [one_sleep, " gc.sleeps=84 gc.process_threads=6"] {
+        let found = verdict(false, 0, sleeps);
+        assert_eq!((found.cause, found.ran), (Cause::SlowPhase, Some(false)));
+        let ending = "the phase roots took 80.0 ms, against 0.50 ms, and mostly waited.";
+        assert!(found.to_string().ends_with(ending), "{found}");
+    }
+    let (stopped, uncounted) = (" gc.sleeps=15 gc.process_threads=6", "");
+    for (is_busy, preemptions, sleeps) in
+        [(false, 0, stopped), (false, 0, uncounted), (false, 1, one_sleep), (true, 0, one_sleep)]
+    {
+        assert_eq!(verdict(is_busy, preemptions, sleeps).cause, Cause::CpuStarved, "{sleeps}");
+    }
+}
+
+#[test]
+fn on_a_busy_machine_a_phase_is_blamed_only_for_cpu_time_that_it_used() {
+    let cause = |plan| host_on_machine(true).pause(Plan { preemptions: 9, ..plan }).cause;
+    let slow_roots = |roots, share| Plan { roots, usage: Some((share, 0)), ..QUIET };
+    assert_eq!(cause(slow_roots(20.0, 1.0)), Cause::Unknown);
+    assert_eq!(cause(slow_roots(200.0, 0.1)), Cause::CpuStarved);
+    assert_eq!(cause(slow_roots(200.0, 0.45)), Cause::SlowPhase);
+    // Ten times the bytes, on a quarter of the CPU.
+    let surge = Plan { marks: [160.0; 4], bytes_per_ms: 2.5e5, usage: Some((1.0, 0)), ..QUIET };
+    assert_eq!(cause(surge), Cause::MoreWork);
+}
+
+#[test]
+fn cpu_time_explains_no_delay_that_is_within_its_own_error() {
+    let cause = |gap| {
+        let (mut host, quick) = (Host::after(0), Plan { marks: [0.5; 4], ..QUIET });
+        (0..10).for_each(|_| _ = host.pause(quick));
+        host.pause(Plan { gap, usage: Some((0.1, 0)), ..quick }).cause
+    };
+    assert_eq!([cause(5.0), cause(9.0)], [Cause::Unknown, Cause::CpuStarved]);
+    // The mutators' last ticks count as the pause's, and must not hide that it was then idle.
+    let scheduling = " gc.stopping_cpu=32.000";
+    let inflated = Plan { gap: 30.0, usage: Some((1.2, 0)), scheduling, ..QUIET };
+    assert_eq!(host_on_machine(false).pause(inflated).cause, Cause::CpuStarved);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_system_gives_a_late_thread_s_cpu_time_and_a_pause_s_sleeps() {
+    fn compute() {
+        let cpu_time = || {
+            // SAFETY: the struct is plain data, and the call gets a pointer to our own.
+            unsafe {
+                let mut time: libc::timespec = std::mem::zeroed();
+                libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+                std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+            }
+        };
+        let end = cpu_time() + ms(100);
+        while cpu_time() < end {}
+    }
+    let line_after = |on_the_way: fn()| {
+        let mut tracer = Tracer::builder().cpu_usage(true).build();
+        let mut mutator = tracer.recorder();
+        tracer.begin_pause();
+        on_the_way();
+        mutator.at_safepoint();
+        tracer.world_stopped();
+        std::thread::sleep(ms(10));
+        tracer.end_pause(Outcome::young()).unwrap().name_value_line().to_string()
+    };
+    let figure = |line: &str, key| -> f64 {
+        line.split(' ').find_map(|pair| pair.strip_prefix(key)).expect(line).parse().unwrap()
+    };
+    let [ran, slept] = [compute, || std::thread::sleep(ms(100))].map(line_after);
+    assert!(figure(&ran, "gc.late_cpu=") > 0.0 && figure(&ran, "gc.stopping_cpu=") > 99.0, "{ran}");
+    assert!(
+        figure(&slept, "gc.late_cpu=") < 50.0 && figure(&slept, "gc.sleeps=") >= 1.0,
+        "{slept}"
     );
 }
 
