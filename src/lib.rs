@@ -54,5 +54,7 @@ pub mod manual;
 #[cfg(gc_tracer_models)]
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::lockfree::{AddressMap, Journal, Lease, Mailbox, Pile, Turns};
+    pub use crate::lockfree::{
+        CellState, FreeList, HashIndex, Journal, Mailbox, Mirror, Pool, Role, TreiberStack,
+    };
 }

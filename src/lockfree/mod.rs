@@ -5,16 +5,20 @@
 //! expected to wrap: at one a nanosecond, that takes 584 years.
 
 #[cfg(any(feature = "profile", gc_tracer_models))]
-mod address_map;
+mod cell_state;
 mod counter;
-mod journal;
 #[cfg(any(feature = "profile", gc_tracer_models))]
-mod lease;
+mod free_list;
+#[cfg(any(feature = "profile", gc_tracer_models))]
+mod hash_index;
+mod journal;
 #[cfg(any(feature = "monitor", gc_tracer_models))]
 mod mailbox;
+#[cfg(any(feature = "profile", gc_tracer_models))]
+mod mirror;
 mod once_box;
 #[cfg(any(feature = "profile", gc_tracer_models))]
-mod pile;
+mod pool;
 mod registry;
 mod seqlock;
 mod sequence;
@@ -23,26 +27,27 @@ mod step_ring;
 pub(crate) mod sync;
 mod thread_rings;
 #[cfg(any(feature = "profile", gc_tracer_models))]
-mod turn;
+mod treiber_stack;
 
 pub(crate) use counter::{Counter, Cursor};
 pub use journal::Journal;
 #[cfg(any(feature = "monitor", gc_tracer_models))]
 pub use mailbox::Mailbox;
 #[cfg(feature = "profile")]
-pub(crate) use once_box::OnceBox;
+pub(crate) use once_box::{OnceBox, Zeroed};
 pub(crate) use registry::{Claim, Registry, set_bits};
 pub(crate) use seqlock::SeqLock;
 pub(crate) use signal::Signal;
 pub(crate) use step_ring::StepTotals;
 pub(crate) use thread_rings::{Shortcut, StepRings};
 #[cfg(any(feature = "profile", gc_tracer_models))]
-#[cfg_attr(not(unix), allow(unused_imports))]
 pub use {
-    address_map::AddressMap,
-    lease::{Lease, LeaseWatch},
-    pile::Pile,
-    turn::{Turn, Turns},
+    cell_state::{CellState, Role},
+    free_list::FreeList,
+    hash_index::HashIndex,
+    mirror::Mirror,
+    pool::Pool,
+    treiber_stack::TreiberStack,
 };
 
 /// How many races a reader may lose to a fast writer, before it gives up until its next call.

@@ -1,32 +1,30 @@
 //! A box that is filled at most once, without a lock.
 
 use crate::lockfree::sync::{Acquire, AtomicPtr, Relaxed, Release, const_fn};
-use std::alloc::{self, GlobalAlloc, Layout};
+use std::alloc::{self, Allocator, Layout};
 use std::marker::PhantomData;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
-/// Where a box's memory comes from. The allocator wrapper cannot use the global allocator.
-pub(crate) trait Memory: GlobalAlloc + Default + Send + Sync {}
+pub(crate) use std::alloc::Global;
 
-impl<M: GlobalAlloc + Default + Send + Sync> Memory for M {}
+/// Where a box's memory comes from. The allocator wrappers cannot use the global allocator.
+pub trait Memory: Allocator + Default + Send + Sync {}
 
-/// The program's global allocator.
-#[derive(Default)]
-pub(crate) struct Global;
+impl<M: Allocator + Default + Send + Sync> Memory for M {}
 
-// SAFETY: both calls go straight to the global allocator, with the caller's guarantees.
-unsafe impl GlobalAlloc for Global {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the same contract.
-        unsafe { alloc::alloc(layout) }
-    }
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the same contract.
-        unsafe { alloc::dealloc(block, layout) }
-    }
+/// A type that can be made in place from zeroed memory, however large it is.
+///
+/// # Safety
+/// All zeroes must be a valid value.
+#[cfg(any(feature = "profile", gc_tracer_models))]
+pub(crate) unsafe trait Zeroed {
+    /// That value, since loom's atomics have to be constructed.
+    #[cfg(gc_tracer_loom)]
+    fn zeroed() -> Self;
 }
 
-/// The value must be `Send` and `Sync`, because any thread may fill, read or drop it.
+/// The value must be `Send` and `Sync`, because any thread may fill, read or drop it. See the loom
+/// model `racing_registrations_get_a_buffer_each`.
 pub(crate) struct OnceBox<T: Send + Sync, M: Memory> {
     /// Null, or a block from `M` with a value that lives until the box is dropped.
     value: AtomicPtr<T>,
@@ -50,21 +48,45 @@ impl<T: Send + Sync, M: Memory> OnceBox<T, M> {
 
     #[inline]
     pub(crate) fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
-        self.get().unwrap_or_else(|| self.fill(make))
+        self.get().unwrap_or_else(|| self.fill_with(make))
     }
 
-    /// Racing callers each make a value, and all return the one that won.
+    /// Fills an empty box with zeroes, which takes no room on the stack. It fails without memory.
+    #[cfg(any(feature = "profile", gc_tracer_models))]
+    #[inline]
+    pub(crate) fn get_or_zeroed(&self) -> Option<&T>
+    where
+        T: Zeroed,
+    {
+        #[cfg(gc_tracer_loom)]
+        return Some(self.get_or_init(T::zeroed));
+        #[cfg(not(gc_tracer_loom))]
+        self.get().or_else(|| {
+            let ours = M::default().allocate_zeroed(Layout::new::<T>()).ok()?;
+            // SAFETY: it is a fresh block from `M`, and zeroes are a value.
+            Some(unsafe { self.fill(ours.cast()) })
+        })
+    }
+
     #[cold]
-    fn fill(&self, make: impl FnOnce() -> T) -> &T {
-        const { assert!(size_of::<T>() > 0) };
+    fn fill_with(&self, make: impl FnOnce() -> T) -> &T {
         let (value, layout) = (make(), Layout::new::<T>());
-        // SAFETY: the size is not zero.
-        let ours = unsafe { M::default().alloc(layout) }.cast::<T>();
-        if ours.is_null() {
-            alloc::handle_alloc_error(layout);
+        let ours =
+            M::default().allocate(layout).unwrap_or_else(|_| alloc::handle_alloc_error(layout));
+        // SAFETY: it is a fresh block from `M` with `T`'s layout, which gets a value.
+        unsafe {
+            ours.cast::<T>().write(value);
+            self.fill(ours.cast())
         }
-        // SAFETY: a fresh block with `T`'s layout.
-        unsafe { ours.write(value) };
+    }
+
+    /// Racing callers each bring a value, and all return the one that won.
+    ///
+    /// # Safety
+    /// `ours` is a block from `M` with a value, and nothing else refers to it.
+    #[cold]
+    unsafe fn fill(&self, ours: NonNull<T>) -> &T {
+        let ours = ours.as_ptr();
         // Success pairs with `get`, and failure with the winner's success: nobody sees the
         // pointer before the value.
         let winner = match self.value.compare_exchange(ptr::null_mut(), ours, Release, Acquire) {
@@ -93,10 +115,10 @@ impl<T: Send + Sync, M: Memory> OnceBox<T, M> {
     /// # Safety
     /// `value` comes from `fill`, and nothing else refers to it.
     unsafe fn free(value: *mut T) {
-        // SAFETY: it is initialised, unshared, and from `M` with this layout.
+        // SAFETY: it is not null, and is initialised, unshared, and from `M` with this layout.
         unsafe {
             value.drop_in_place();
-            M::default().dealloc(value.cast(), Layout::new::<T>());
+            M::default().deallocate(NonNull::new_unchecked(value).cast(), Layout::new::<T>());
         }
     }
 }

@@ -17,6 +17,8 @@ compile_error!("`--cfg gc_tracer_loom` also needs gc-tracer's `loom` feature");
 pub(crate) use crossbeam_queue::ArrayQueue;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use imp::*;
+#[cfg(any(feature = "profile", gc_tracer_models))]
+pub(crate) use std::sync::atomic::Ordering::SeqCst;
 pub(crate) use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Keeps the compiler from moving memory accesses across it, for the sake of a signal handler on
@@ -31,6 +33,8 @@ pub(crate) fn signal_fence() {
 pub(crate) mod unmodelled {
     #[allow(unused_imports)]
     pub(crate) use once_cell::race::OnceBox;
+    #[cfg(feature = "profile")]
+    pub(crate) use std::sync::atomic::AtomicU8;
     pub use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
     pub(crate) use std::sync::{Arc, LazyLock, Mutex};
 }

@@ -1,18 +1,26 @@
 //! Sampling of a runtime's own heap, with the stacks of the language that it runs.
 
-use super::deep_stacks::{LONGEST_WALK, TRUNCATED, WHOLE_STACK, place_in_ring, put_in_order};
+use super::deep_stacks::GuestFrames;
+use super::live::Source;
 use super::pprof::{Frame, Header, Map, ProfileWriter, Rounding};
 use super::samples::Samples;
 use super::sampling::{Countdown, Weight};
-use crate::lockfree::Lease;
-use crate::lockfree::sync::{Arc, Relaxed};
+use super::sites::Snapshot;
+use super::table::format::Kind;
+use super::table::{SampleToken, Table};
+use super::workspace::Workspace;
+use crate::host::{keeping_errno, with_default_floats};
+use crate::lockfree::sync::Arc;
 use crate::values::TracerId;
+use std::fmt;
 use std::io::{self, Write};
-use std::{fmt, iter};
+use std::path::Path;
 
 /// A `fork` cannot reach a sampler to restart its countdown, so the child shares its parent's
 /// draw for up to this many bytes.
 const CHECKPOINT_BYTES: u64 = 32 << 10;
+/// The most that a countdown can take at once.
+const LARGEST_BYTES: u64 = u64::MAX >> 1;
 
 /// The allocation profile of one heap. Clones share it.
 ///
@@ -47,12 +55,23 @@ impl GuestProfiler {
 
     /// Samples once per `interval` bytes on average, or changes the interval.
     pub fn start_sampling(&self, interval: u64) {
-        self.samples.switch.start(interval);
+        self.samples.start(interval);
     }
 
     /// Takes no more samples. Tokens already given still count until dropped.
     pub fn stop_sampling(&self) {
         self.samples.switch.stop();
+    }
+
+    /// Keeps the samples in a [live file](crate::manual::profiling) in `folder` too, from which
+    /// `gc-tracer profile` reads them at any time, even after a kill. It starts sampling at the
+    /// default interval, unless that was started before.
+    ///
+    /// # Errors
+    /// If the folder cannot be created or written, the profiler already has a file in another, or
+    /// the system is not Linux 5.14 or later.
+    pub fn keep_live_file(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+        keep_live_file(self.heap, &self.samples, folder.as_ref())
     }
 
     /// A sampler for one thread.
@@ -69,16 +88,24 @@ impl GuestProfiler {
     }
 }
 
+pub(super) fn keep_live_file(heap: TracerId, samples: &Samples, folder: &Path) -> io::Result<()> {
+    samples.keep_live_file(folder, Source::Guest(heap.into()))?;
+    if samples.switch.period() == 0 {
+        samples.start(super::DEFAULT_INTERVAL);
+    }
+    Ok(())
+}
+
 pub(super) fn write(heap: TracerId, samples: &Samples, out: impl Write) -> io::Result<()> {
-    let snapshot = samples.snapshot();
+    let snapshot = Snapshot::of(samples);
     let mut header = Header::of(&snapshot);
     header.comments.insert(0, format!("tracer {heap}"));
     let mut profile = ProfileWriter::new(&header, out);
     let (mut locations, mut rounding) = (Map::<Box<[u8]>, u64>::default(), Rounding::default());
-    snapshot.for_each(|stack, row| {
-        for packed in packed_frames(stack) {
+    snapshot.for_each(Kind::Stack, |_, stack, row| {
+        for packed in GuestFrames::split(stack) {
             let location = locations.get(packed).copied().unwrap_or_else(|| {
-                let location = profile.location(0, 0, &[unpack(packed)]);
+                let location = profile.location(0, 0, &[GuestFrames::unpack(packed)]);
                 locations.insert(packed.into(), location);
                 location
             });
@@ -107,78 +134,64 @@ impl GuestSampler {
     /// Offers one object. If it is sampled, this calls `stack` for its frames, innermost first,
     /// and returns a token to drop when the object dies.
     ///
-    /// An unsampled object costs a subtraction and a branch. A sampled one allocates, and never
-    /// waits for another thread.
+    /// An unsampled object costs a subtraction and a branch. A sampled one takes no lock, and
+    /// allocates only what `stack` does.
     #[inline]
     #[must_use = "dropping the token says that the object died"]
     pub fn allocated<S>(&mut self, bytes: u64, stack: impl FnOnce() -> S) -> Option<SampleToken>
     where
         S: IntoIterator<Item = Frame>,
     {
-        let bytes = bytes.min(u64::MAX >> 1);
-        if self.countdown.passes(bytes) {
+        if self.passes(bytes) {
             return None;
         }
-        let samples = &self.profiler.samples;
-        let interval = self.countdown.expire(samples.switch.interval(), CHECKPOINT_BYTES)?;
-        Some(sample(samples, stack().into_iter(), Weight::of_sample(bytes, interval)))
+        self.sample(bytes, |frames| {
+            stack().into_iter().all(|Frame { function, file, line, .. }| {
+                frames.push(function.as_bytes(), file.as_bytes(), line)
+            });
+        })
     }
-}
 
-#[cold]
-fn sample(samples: &Samples, stack: impl Iterator<Item = Frame>, weight: Weight) -> SampleToken {
-    let (mut frames, mut depth) = (Vec::new(), 0);
-    for frame in stack.take(LONGEST_WALK) {
-        match depth {
-            ..WHOLE_STACK => frames.push(frame),
-            _ => frames[place_in_ring(depth, WHOLE_STACK)] = frame,
+    /// The first half of [`allocated`](Self::allocated): whether the object needs no more.
+    #[doc(hidden)]
+    #[inline]
+    pub fn passes(&mut self, bytes: u64) -> bool {
+        self.countdown.passes(bytes.min(LARGEST_BYTES))
+    }
+
+    /// The second half, for a C host: it borrows its frames, and keeps `errno` and the
+    /// floating-point environment. `stack` must not unwind.
+    #[doc(hidden)]
+    pub fn sample_with(
+        &mut self,
+        bytes: u64,
+        stack: impl FnOnce(&mut GuestFrames<'_>),
+    ) -> Option<SampleToken> {
+        with_default_floats(|| self.sample(bytes, stack))
+    }
+
+    #[cold]
+    fn sample(
+        &mut self,
+        bytes: u64,
+        stack: impl FnOnce(&mut GuestFrames<'_>),
+    ) -> Option<SampleToken> {
+        let table: &Table = &self.profiler.samples;
+        let interval = self.countdown.expire(table.switch.interval(), CHECKPOINT_BYTES)?;
+        let add = || {
+            let mut workspace = Workspace::borrow()?;
+            let mut frames = GuestFrames::new(&mut workspace.bytes);
+            stack(&mut frames);
+            let (stack, has_gap) = frames.finish()?;
+            if has_gap {
+                table.count_truncated();
+            }
+            table.add(stack, Weight::of_sample(bytes.min(LARGEST_BYTES), interval))
+        };
+        let token = keeping_errno(add);
+        if token.is_none() {
+            table.count_lost();
         }
-        depth += 1;
+        token
     }
-    if let Some(gap) = put_in_order(&mut frames, depth) {
-        frames.insert(gap, Frame::new(TRUNCATED, "", 0));
-        samples.truncated.fetch_add(1, Relaxed);
-    }
-    SampleToken { _lease: samples.add(&pack(&frames), weight, 0) }
-}
-
-/// Keeps a sampled object in the in-use figures until it is dropped, on any thread.
-///
-/// Dropping it is one store. That is **wait-free** and frees nothing, also after its profiler is
-/// gone, so a pause may do it.
-#[derive(Debug)]
-pub struct SampleToken {
-    _lease: Lease,
-}
-
-/// Ends each of a packed frame's two texts. UTF-8 never has this byte.
-const END_OF_TEXT: u8 = 0xff;
-
-/// A stack as bytes. Each frame is its line in four bytes, then its function and its file.
-fn pack(frames: &[Frame]) -> Vec<u8> {
-    let bytes = frames.iter().map(|frame| 6 + frame.function.len() + frame.file.len()).sum();
-    let mut packed = Vec::with_capacity(bytes);
-    for frame in frames {
-        packed.extend(frame.line.to_ne_bytes());
-        for text in [&frame.function, &frame.file] {
-            packed.extend(text.as_bytes());
-            packed.push(END_OF_TEXT);
-        }
-    }
-    packed
-}
-
-fn packed_frames(mut stack: &[u8]) -> impl Iterator<Item = &[u8]> {
-    iter::from_fn(move || {
-        let (end, _) =
-            stack.iter().enumerate().skip(4).filter(|(_, b)| **b == END_OF_TEXT).nth(1)?;
-        stack.split_off(..=end)
-    })
-}
-
-fn unpack(packed: &[u8]) -> Frame {
-    let (line, texts) = packed.split_at(4);
-    let mut texts = texts.split(|&byte| byte == END_OF_TEXT).map(String::from_utf8_lossy);
-    let [function, file] = [(); 2].map(|()| texts.next().unwrap_or_default());
-    Frame::new(&function, &file, bytemuck::pod_read_unaligned(line))
 }

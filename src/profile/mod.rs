@@ -16,19 +16,24 @@ compile_error!(
 );
 
 mod deep_stacks;
-mod fork;
 mod guest;
+#[doc(hidden)]
+pub mod live;
 mod names;
 mod native;
+mod pages;
 mod pprof;
 mod samples;
 mod sampling;
 mod sites;
+mod table;
 mod watched;
+mod workspace;
 
-pub use guest::{GuestProfiler, GuestSampler, SampleToken};
+pub use guest::{GuestProfiler, GuestSampler};
 pub use native::{ProfilingAllocator, SamplingAllocator, resolve_names};
 pub use pprof::Frame;
+pub use table::SampleToken;
 #[cfg_attr(not(feature = "monitor"), allow(unused_imports))]
 pub(crate) use {samples::Figures, watched::WatchedProfiler};
 
@@ -39,6 +44,14 @@ pub mod reading {
     pub use super::native::Module;
     pub use super::pprof::whole::{Location, Profile, Sample};
     pub use super::pprof::{FOLDED, Header, RESIDENT, SAMPLE_TYPES};
+}
+
+/// What the C library and the preloaded libraries sample with. It is outside the promise of
+/// compatibility.
+#[doc(hidden)]
+pub mod foreign {
+    pub use super::deep_stacks::GuestFrames;
+    pub use super::native::{Sampler, ThreadState};
 }
 
 /// A mean distance between samples, in bytes, that is cheap enough to leave on: 512 KiB.

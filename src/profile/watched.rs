@@ -2,11 +2,13 @@
 #![cfg_attr(not(feature = "monitor"), allow(dead_code))]
 
 use super::guest::{self, GuestProfiler};
+use super::live::Source;
 use super::native::{self, Names};
 use super::samples::{Figures, Samples};
 use crate::lockfree::sync::Arc;
 use crate::values::TracerId;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Weak;
 
 /// It does not keep a guest's profiler alive. Once that is dropped, it has no figures.
@@ -38,7 +40,7 @@ impl WatchedProfiler {
     /// Samples at the default interval, unless the program has already chosen one.
     pub(crate) fn start_unless_started(&self) {
         match (self.samples.upgrade().filter(|samples| samples.switch.period() == 0), self.heap) {
-            (Some(samples), Some(_)) => samples.switch.start(super::DEFAULT_INTERVAL),
+            (Some(samples), Some(_)) => samples.start(super::DEFAULT_INTERVAL),
             (Some(samples), None) => native::start(&samples, super::DEFAULT_INTERVAL),
             (None, _) => {}
         }
@@ -49,11 +51,14 @@ impl WatchedProfiler {
         Some(self.samples.upgrade().filter(|samples| samples.switch.period() != 0)?.figures())
     }
 
-    /// The estimate of the bytes in use, if it is at least `least_bytes`. That is quick to rule out.
-    pub(crate) fn bytes_in_use_from(&self, least_bytes: u64) -> Option<u64> {
-        let samples =
-            self.samples.upgrade().filter(|one| one.most_bytes_in_use() >= least_bytes)?;
-        Some(samples.figures().in_use_bytes).filter(|&bytes| bytes >= least_bytes)
+    /// Keeps a live file in `folder`, and starts sampling unless the program has.
+    #[allow(dead_code)]
+    pub(crate) fn keep_live_file(&self, folder: &Path) -> io::Result<()> {
+        match (self.samples.upgrade(), self.heap) {
+            (Some(samples), Some(heap)) => guest::keep_live_file(heap, &samples, folder),
+            (Some(samples), None) => native::keep_live_file(&samples, folder, Source::Allocator),
+            (None, _) => Ok(()),
+        }
     }
 
     /// Writes the profile, with the debug information that can be read in `spare_bytes` of memory.

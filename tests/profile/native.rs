@@ -95,34 +95,28 @@ fn writing_a_profile_is_not_in_the_next_one() {
     );
 }
 
-/// Checks that each block comes back with the layout that it got, and refuses alignments above one.
-struct Strict {
-    blocks: &'static Mutex<BTreeMap<usize, Layout>>,
-    largest_alignment: usize,
-}
+/// Keeps the layout of each block, and checks that it comes back with that.
+struct Strict(&'static Mutex<BTreeMap<usize, Layout>>);
 
-// SAFETY: every call that is not refused goes on to `System`.
+// SAFETY: every call goes on to `System`.
 unsafe impl GlobalAlloc for Strict {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.align() > self.largest_alignment {
-            return std::ptr::null_mut();
-        }
         // SAFETY: the same contract.
         let block = unsafe { System.alloc(layout) };
-        self.blocks.lock().unwrap().insert(block.addr(), layout);
+        self.0.lock().unwrap().insert(block.addr(), layout);
         block
     }
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        assert_eq!(self.blocks.lock().unwrap().remove(&block.addr()), Some(layout));
+        assert_eq!(self.0.lock().unwrap().remove(&block.addr()), Some(layout));
         // SAFETY: the same contract.
         unsafe { System.dealloc(block, layout) }
     }
 }
 
 #[test]
-fn blocks_keep_their_contents_and_go_back_with_the_layout_that_they_got() {
+fn blocks_keep_their_contents_and_their_layouts() {
     static BLOCKS: Mutex<BTreeMap<usize, Layout>> = Mutex::new(BTreeMap::new());
-    let heap = SamplingAllocator::new(Strict { blocks: &BLOCKS, largest_alignment: usize::MAX });
+    let heap = SamplingAllocator::new(Strict(&BLOCKS));
     let (mut random, mut blocks) =
         (fastrand::Rng::with_seed(1), Vec::<(*mut u8, Layout, u8)>::new());
     for step in 0..60_000 {
@@ -153,7 +147,10 @@ fn blocks_keep_their_contents_and_go_back_with_the_layout_that_they_got() {
                     (block, align)
                 }
             };
-            assert_eq!(block.addr() % align, 0);
+            assert_eq!(
+                BLOCKS.lock().unwrap()[&block.addr()],
+                Layout::from_size_align(size, align).unwrap()
+            );
             block.write_bytes(step as u8, size);
             blocks.push((block, Layout::from_size_align(size, align).unwrap(), step as u8));
         }
@@ -163,20 +160,6 @@ fn blocks_keep_their_contents_and_go_back_with_the_layout_that_they_got() {
     assert!(BLOCKS.lock().unwrap().is_empty());
     let totals = Profile::read(|out| heap.write_profile_without_names(out)).totals();
     assert!(totals[ALLOCATED_BYTES] > 1e7 && totals[IN_USE_BYTES] == 0.0);
-}
-
-#[test]
-fn an_allocator_that_refuses_a_page_s_alignment_still_serves_and_the_loss_shows() {
-    static BLOCKS: Mutex<BTreeMap<usize, Layout>> = Mutex::new(BTreeMap::new());
-    let heap = SamplingAllocator::new(Strict { blocks: &BLOCKS, largest_alignment: 16 });
-    heap.start_sampling(65_536);
-    let layout = Layout::new::<[u8; 4000]>();
-    for _ in 0..2000 {
-        // SAFETY: the block is freed with its layout. `Strict` fails if it is null.
-        unsafe { heap.dealloc(heap.alloc(layout), layout) };
-    }
-    let profile = Profile::read(|out| heap.write_profile_without_names(out));
-    assert!(profile.comments().any(|text| text.contains("samples are missing")));
 }
 
 /// Recurses through one of two call sites for each bit of `path`.

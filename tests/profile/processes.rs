@@ -77,7 +77,7 @@ fn runs_of_one_program_sample_independently() {
     assert_eq!(runs.len(), 4);
 }
 
-fn from_forked_child(work: impl FnOnce() -> u64) -> u64 {
+pub fn from_forked_child(work: impl FnOnce() -> u64) -> u64 {
     let (mut reader, mut writer) = io::pipe().unwrap();
     // SAFETY: the child runs only what is under test, and then exits.
     unsafe {
@@ -155,24 +155,22 @@ fn a_child_that_is_forked_while_another_thread_looks_up_names_gets_its_names() {
     });
 }
 
-/// The bytes that the C library's allocator has handed out, which has all the profiler's memory.
-#[cfg(target_env = "gnu")]
-fn malloc_bytes() -> usize {
-    // SAFETY: it only reads the allocator's statistics.
-    let statistics = unsafe { libc::mallinfo2() };
-    statistics.uordblks + statistics.hblkhd
+/// The process's private memory, which has all the profiler's.
+pub fn resident_bytes() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    1024 * line.trim_end_matches("kB").trim().parse::<usize>().unwrap()
 }
 
 #[test]
-#[cfg(target_env = "gnu")]
-fn threads_that_do_nothing_but_sample_leave_no_growing_backlog() {
+fn threads_that_do_nothing_but_sample_take_little_memory() {
     in_own_process(|| {
-        let (profiler, at_first) = (guest(1), malloc_bytes());
+        let (profiler, at_first) = (guest(1), resident_bytes());
         let sample = || {
             let mut sampler = profiler.sampler();
             let step = |site| {
                 drop(sampler.allocated(100, bulky_stack(site)));
-                if site % 500 == 0 { malloc_bytes().saturating_sub(at_first) } else { 0 }
+                if site % 500 == 0 { resident_bytes().saturating_sub(at_first) } else { 0 }
             };
             (0..8000).map(step).max()
         };
@@ -180,30 +178,28 @@ fn threads_that_do_nothing_but_sample_leave_no_growing_backlog() {
             [(); 16].map(|()| scope.spawn(sample)).map(|thread| thread.join().unwrap())
         });
         // All the samples together take 260 MB.
-        assert!(peaks.iter().all(|&peak| peak < Some(100_000_000)), "{peaks:?}");
+        assert!(peaks.iter().all(|&peak| peak < Some(30_000_000)), "{peaks:?}");
     });
 }
 
 #[test]
-#[cfg(target_env = "gnu")]
-fn memory_follows_the_live_samples_and_a_token_never_frees() {
+fn memory_follows_the_peak_of_the_live_samples_and_a_token_never_frees() {
     in_own_process(|| {
-        let (profiler, at_first) = (guest(1), malloc_bytes());
+        let (profiler, at_first) = (guest(1), resident_bytes());
         let mut sampler = profiler.sampler();
         let mut tokens: Vec<_> =
             (0..20_000).map(|site| sampler.allocated(100, bulky_stack(site))).collect();
-        assert!(malloc_bytes() - at_first > 40_000_000);
+        let at_peak = resident_bytes() - at_first;
+        assert!((40_000_000..80_000_000).contains(&at_peak), "{at_peak}");
         tokens.truncate(1000);
-        for site in 20_000..60_000 {
-            drop(sampler.allocated(100, bulky_stack(site)));
-            assert!(site < 25_000 || site % 1000 != 0 || malloc_bytes() - at_first < 13_000_000);
-        }
+        (20_000..120_000).for_each(|site| drop(sampler.allocated(100, bulky_stack(site))));
+        // Without reuse, those would have taken five times as much again.
+        assert!(resident_bytes() - at_first < at_peak * 7 / 5);
         drop((sampler, profiler));
-        let with_tokens = malloc_bytes();
         tokens.clear();
-        assert_eq!(malloc_bytes(), with_tokens);
-        // The next profiler to take a turn frees what the tokens left.
+        assert!(resident_bytes() - at_first > at_peak - 1_000_000);
+        // The next profiler to be dropped frees what the tokens left.
         drop(guest(1));
-        assert!(malloc_bytes() < with_tokens - 1000 * 16);
+        assert!(resident_bytes() < at_first + 2_000_000);
     });
 }

@@ -32,7 +32,14 @@ extern "C" fn compare_with_system() {
         heap.sample(100);
         let profile = Profile::read(|out| heap.0.write_profile_without_names(out));
         let ours: Vec<_> = profile.stack(&profile.samples[0]).map(|frame| frame.address).collect();
-        assert_eq!(&ours[ours.iter().position(is_here).unwrap() + 1..], callers);
+        let ours = &ours[ours.iter().position(is_here).unwrap() + 1..];
+        // Only we mark the end of the tables, and give an interrupted instruction's own address.
+        let ours = ours.strip_suffix(&[0]).unwrap_or(ours);
+        let is_same = |(ours, theirs): (&u64, &u64)| ours.wrapping_sub(*theirs) <= 1;
+        assert!(
+            ours.len() == callers.len() && ours.iter().zip(callers).all(is_same),
+            "{ours:x?} {callers:x?}"
+        );
     }
 }
 
@@ -53,7 +60,7 @@ fn stacks_equal_the_system_s_through_plain_and_realigned_frames() {
 }
 
 /// Builds `source` into a library, and calls its `enter` with the comparison. Returns `enter`'s address.
-fn through_library(folder: &Path, source: &str, then: extern "C" fn()) -> usize {
+pub fn through_library(folder: &Path, source: &str, then: extern "C" fn()) -> usize {
     let (file, library) = (folder.join("plugin.c"), folder.join("plugin.so"));
     std::fs::write(&file, source).unwrap();
     let mut compiler = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
@@ -103,7 +110,7 @@ fn a_library_that_was_loaded_later_is_named() {
 }
 
 #[test]
-#[cfg(target_env = "gnu")]
+#[cfg(all(target_env = "gnu", target_arch = "x86_64"))]
 fn stacks_equal_the_system_s_on_a_coroutine_in_a_signal_handler_and_over_alloca() {
     // The coroutine's stack lies between two pages that fault when they are read.
     let source = "#include <alloca.h>
@@ -113,10 +120,16 @@ fn stacks_equal_the_system_s_on_a_coroutine_in_a_signal_handler_and_over_alloca(
         static void (*callback)(void);
         static volatile int bytes = 777;
         static void with_alloca(void) { volatile char *room = alloca(bytes); callback(); room[0] = 1; }
+        __attribute__((noinline)) static void realigned(void) {
+            volatile char room[bytes], aligned[64] __attribute__((aligned(64)));
+            callback();
+            room[0] = aligned[0];
+        }
         static void on_signal(int number) { with_alloca(); }
         void enter(void (*then)(void)) {
             callback = then;
             with_alloca();
+            realigned();
             signal(SIGUSR2, on_signal);
             raise(SIGUSR2);
             signal(SIGUSR2, SIG_DFL);
@@ -157,17 +170,17 @@ fn a_stack_is_whole_to_512_frames_and_keeps_both_ends_beyond() {
                         .contains(&place("[truncated]").unwrap())
             );
         }
-        assert_ne!(
-            profile.stack(&profile.samples[0]).last().unwrap().mapping,
-            0,
-            "an unknown root"
-        );
+        // musl's own code has no tables, so there every stack ends with a mark.
+        let root = profile.stack(&profile.samples[0]).last().unwrap();
+        assert_eq!(root.mapping == 0, cfg!(target_env = "musl"), "{names:?}");
     }
 }
 
 #[test]
 fn a_mapping_s_offset_leads_to_the_same_code_in_its_file() {
-    let profile = Profile::read(|out| Own::new().0.write_profile_without_names(out));
+    let heap = Own::new();
+    heap.sample(100);
+    let profile = Profile::read(|out| heap.0.write_profile_without_names(out));
     let program = &profile.mappings[0];
     assert_eq!(
         Path::new(&profile.strings[program.file as usize]),

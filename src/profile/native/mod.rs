@@ -1,37 +1,43 @@
-//! Profiles of a Rust program, with native stacks.
+//! Profiles with native stacks.
 //!
-//! `sampler` picks the samples and finds them again when they are freed, and `unwind` gets their
-//! stacks. The rest runs only when a profile is written: `modules` lists the loaded code, `symbols`
-//! names its addresses, and `write` puts those together. `resolve`
-//! does the same later, for a profile without names.
+//! `wrapper` is the Rust allocator. It stands on `sampler`, which takes the samples and, with
+//! `filter`, finds them again when they are freed. `unwind` gets their stacks, and `loader` says
+//! whose code each frame is in. The rest runs only when a profile is written: `modules` lists that
+//! code, `symbols` names its addresses, and `write` puts those together. `resolve` does the same
+//! later, for a profile without names.
 
+mod filter;
+#[cfg(target_os = "linux")]
+mod loader;
 mod modules;
 mod resolve;
 mod sampler;
 mod symbols;
 mod unwind;
+mod wrapper;
 mod write;
 
 pub use modules::Module;
+pub(super) use modules::{Modules, mark_of};
 pub use resolve::resolve_names;
-#[cfg(unix)]
-pub(super) use sampler::restart_countdown;
-pub(super) use sampler::{global_samples, start};
+pub use sampler::{Sampler, ThreadState};
+pub(super) use wrapper::{global_samples, keep_live_file, start};
 pub(super) use write::{Names, write};
 
+use super::live::Source;
 use crate::TracingAllocator;
-use sampler::Sampler;
 use std::alloc::{GlobalAlloc, Layout};
 use std::fmt;
 use std::io::{self, Write};
+use std::path::Path;
+use wrapper::Wrapper;
 
 /// Wraps a global allocator, and samples its allocations with their stacks.
 ///
 /// It is the cheapest way to get profiles. [`ProfilingAllocator`] also counts every byte.
 ///
-/// A sample never waits for another thread or calls the global allocator, and names are looked up
-/// only when a profile is written. The wrapped allocator is asked to align a sampled block of under
-/// 4 KiB to as much as 4 KiB, which is how a free tells that a block is not a sample.
+/// Each request reaches the wrapped allocator unchanged. A sample takes no lock and calls no
+/// allocator, and names are looked up only when a profile is written.
 ///
 /// ```no_run
 /// use gc_tracer::profile::{DEFAULT_INTERVAL, SamplingAllocator};
@@ -45,12 +51,12 @@ use std::io::{self, Write};
 /// HEAP.write_profile(File::create("heap.pb.gz")?)?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
-pub struct SamplingAllocator<A>(Sampler<A>);
+pub struct SamplingAllocator<A>(Wrapper<A>);
 
 impl<A> SamplingAllocator<A> {
     /// Wraps `inner`, with sampling off.
     pub const fn new(inner: A) -> Self {
-        Self(Sampler::new(inner))
+        Self(Wrapper::new(inner))
     }
 }
 
@@ -69,12 +75,12 @@ impl<A> SamplingAllocator<A> {
 /// HEAP.write_profile(File::create("heap.pb.gz")?)?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
-pub struct ProfilingAllocator<A>(Sampler<TracingAllocator<A>>);
+pub struct ProfilingAllocator<A>(Wrapper<TracingAllocator<A>>);
 
 impl<A> ProfilingAllocator<A> {
     /// Wraps `inner`, with sampling off.
     pub const fn new(inner: A) -> Self {
-        Self(Sampler::new(TracingAllocator::new(inner)))
+        Self(Wrapper::new(TracingAllocator::new(inner)))
     }
 }
 
@@ -85,6 +91,17 @@ macro_rules! sampling_wrappers {
             /// Samples once per `interval` bytes on average, or changes the interval.
             pub fn start_sampling(&self, interval: u64) {
                 start(self.0.samples(), interval);
+            }
+
+            /// Keeps the samples in a [live file](crate::manual::profiling) in `folder` too, from
+            /// which `gc-tracer profile` reads them at any time, even after a kill. It starts
+            /// sampling at the default interval, unless that was started before.
+            ///
+            /// # Errors
+            /// If the folder cannot be created or written, the profiler already has a file in
+            /// another, or the system is not Linux 5.14 or later.
+            pub fn keep_live_file(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+                keep_live_file(self.0.samples(), folder.as_ref(), Source::Allocator)
             }
 
             /// Takes no more samples. Those already taken still leave the in-use figures when freed.

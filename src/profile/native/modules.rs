@@ -1,5 +1,16 @@
 //! The code that the process has loaded: the program, and its shared libraries.
+//!
+//! On Linux, a sample keeps each frame as an offset into a module, and each module as a record. So a
+//! frame keeps its meaning when its library is unloaded, and another takes its address. Elsewhere a
+//! frame is an address, and the modules are those that are loaded when a profile is written.
 
+use crate::profile::Frame;
+use crate::profile::deep_stacks::{GAP, TRUNCATED};
+use crate::profile::pprof::Map;
+use crate::profile::sites::Snapshot;
+use crate::profile::table::format::Kind;
+use bytemuck::{Pod, Zeroable};
+use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -25,144 +36,151 @@ pub(super) fn hexadecimal(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// The program comes first, as pprof expects.
-pub(super) fn loaded() -> Vec<Module> {
-    let mut modules = platform::loaded();
-    modules.sort_by_key(|module| !module.is_program);
-    modules
+/// Ends a stack whose next frame could not be found. No call is at this address.
+pub(super) const BROKEN: u64 = 2;
+
+/// The frame that a profile shows for a call that stands for no code.
+pub(in crate::profile) fn mark_of(call: u64) -> Option<Frame> {
+    match call {
+        GAP => Some(Frame::new(TRUNCATED, "", 0)),
+        BROKEN => Some(Frame::new("[cannot unwind]", "", 0)),
+        _ => None,
+    }
 }
 
-/// This asks the kernel and not the dynamic loader, whose lock a `fork` can leave taken for good.
-#[cfg(target_os = "linux")]
-mod platform {
-    use super::{Module, hexadecimal};
-    use object::read::elf::{FileHeader, ProgramHeader};
-    use object::{NativeEndian, elf};
-    use std::ffi::OsStr;
-    use std::fs::File;
-    use std::io::{BufRead, BufReader};
-    use std::ops::Range;
-    use std::os::unix::{ffi::OsStrExt, fs::FileExt};
-    use std::path::PathBuf;
+/// Set in a frame that has its module's cell in the high half, and an offset in the low half.
+pub(super) const IN_MODULE: u64 = 1 << 63;
 
-    #[cfg(target_pointer_width = "64")]
-    type Header = elf::FileHeader64<NativeEndian>;
-    #[cfg(target_pointer_width = "32")]
-    type Header = elf::FileHeader32<NativeEndian>;
+/// The start of a module's record, which is stored data. The build id follows, and then the path.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct RecordStart {
+    /// Where the segment was when it was first seen.
+    pub address: u64,
+    pub bytes: u64,
+    pub file_offset: u64,
+    pub linked_address: u64,
+    pub is_program: u32,
+    pub build_id_bytes: u32,
+}
 
-    /// A line of `/proc/self/maps` that maps a file.
-    struct Mapping<'a> {
-        memory: Range<u64>,
-        is_code: bool,
-        file_offset: u64,
-        path: &'a [u8],
-    }
+/// The modules of one profile, the program's first, as pprof expects.
+#[derive(Default)]
+pub(in crate::profile) struct Modules {
+    pub list: Vec<Module>,
+    /// From a record's cell to its module's place in the list.
+    places: Map<u32, usize>,
+}
 
-    impl<'a> Mapping<'a> {
-        fn parse(line: &'a [u8]) -> Option<Self> {
-            let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
-            let mut fields = str::from_utf8(fields).ok()?.split(' ');
-            let number = |text| u64::from_str_radix(text, 16).ok();
-            let (start, end) = fields.next()?.split_once('-')?;
-            let is_code = fields.next()?.contains('x');
-            let file_offset = number(fields.next()?)?;
-            Some(Self { memory: number(start)?..number(end)?, is_code, file_offset, path })
+impl Modules {
+    pub(super) fn of_this_process(snapshot: &Snapshot<'_>) -> io::Result<Self> {
+        let mut records = Vec::new();
+        snapshot.for_each(Kind::Module, |cell, record, _| {
+            records.push((cell, record.to_vec()));
+            Ok(())
+        })?;
+        let mut modules = Self::from_records(records);
+        #[cfg(not(target_os = "linux"))]
+        modules.list.extend(loaded());
+        #[cfg(target_os = "linux")]
+        for Module { files, code, is_program, .. } in &mut modules.list {
+            // These two reach a file that was replaced on disk, though the second needs a privilege.
+            let page = rustix::param::page_size() as u64;
+            files.extend(is_program.then(|| "/proc/self/exe".into()));
+            let (start, end) = (code.start / page * page, code.end.next_multiple_of(page));
+            files.push(format!("/proc/self/map_files/{start:x}-{end:x}").into());
         }
+        Ok(modules)
     }
 
-    pub(super) fn loaded() -> Vec<Module> {
-        let Ok(maps) = File::open("/proc/self/maps") else { return Vec::new() };
-        let memory = File::open("/proc/self/mem").ok();
-        let mut modules = Vec::<Module>::new();
-        // The latest mapping of a file's start, where its headers are, with the file's path.
-        let mut start = (0, Vec::new());
-        for line in BufReader::new(maps).split(b'\n').map_while(Result::ok) {
-            let Some(mapping) = Mapping::parse(&line) else { continue };
-            if mapping.file_offset == 0 {
-                start = (mapping.memory.start, mapping.path.to_vec());
+    /// It passes over records that make no sense, since they may come from a damaged file.
+    pub(in crate::profile) fn from_records(records: Vec<(u32, Vec<u8>)>) -> Self {
+        let mut found: Vec<_> =
+            records.iter().filter_map(|(cell, record)| Some((*cell, decode(record)?))).collect();
+        found.sort_by(|(_, a), (_, b)| {
+            (!a.is_program, a.code.start, &a.path, &a.build_id).cmp(&(
+                !b.is_program,
+                b.code.start,
+                &b.path,
+                &b.build_id,
+            ))
+        });
+        let (mut modules, mut last, mut end_of_libraries) = (Self::default(), None, 0);
+        for (cell, mut module) in found {
+            // Threads that race can each add a record for one module.
+            let identity =
+                Some((module.code.clone(), module.path.clone(), module.build_id.clone()));
+            if std::mem::replace(&mut last, identity) != last {
+                // A profile's addresses must be distinct, so a library that has shared its place
+                // with another moves to where no code can be.
+                if module.code.start < end_of_libraries {
+                    let distance = (modules.list.len() as u64 % (1 << 14) + 1) << 48;
+                    module.code = module.code.start + distance..module.code.end + distance;
+                } else if !module.is_program {
+                    end_of_libraries = module.code.end;
+                }
+                modules.list.push(module);
             }
-            let is_known =
-                modules.last().is_some_and(|last| last.code.contains(&mapping.memory.start));
-            if mapping.is_code && !is_known {
-                let headers = memory.as_ref().filter(|_| start.1 == mapping.path);
-                modules.extend(module(&mapping, headers.map(|memory| (memory, start.0))));
-            }
+            modules.places.insert(cell, modules.list.len() - 1);
         }
         modules
     }
 
-    /// The headers in memory are right even if the file is gone. Reading them through a file
-    /// cannot fault if the library is unloaded meanwhile.
-    fn module(mapping: &Mapping<'_>, headers_in_memory: Option<(&File, u64)>) -> Option<Module> {
-        let Range { start, end } = mapping.memory;
-        // SAFETY: it takes any number, and only reads the process's own auxiliary vector.
-        let entry_point = unsafe { libc::getauxval(libc::AT_ENTRY) };
-        let is_program = mapping.memory.contains(&(entry_point as u64));
-        // The path of a file that was replaced has a suffix, so it does not open its successor.
-        // The other two reach the old file, though the last needs a privilege.
-        let mut files = vec![PathBuf::from(OsStr::from_bytes(mapping.path))];
-        files.extend(is_program.then(|| "/proc/self/exe".into()));
-        files.push(format!("/proc/self/map_files/{start:x}-{end:x}").into());
-
-        let mut page = [0_u64; 512];
-        let page = bytemuck::cast_slice_mut::<_, u8>(&mut page);
-        let mut read = |file: &File, offset| file.read_at(page, offset).ok();
-        headers_in_memory
-            .and_then(|(memory, address)| read(memory, address))
-            .or_else(|| files.iter().find_map(|path| read(&File::open(path).ok()?, 0)))?;
-        let segments = Header::parse(&*page).ok()?.program_headers(NativeEndian, &*page).ok()?;
-
-        let mapped = mapping.file_offset..mapping.file_offset + (end - start);
-        let code = segments.iter().find(|segment| {
-            let (offset, bytes) = segment.file_range(NativeEndian);
-            segment.p_type(NativeEndian) == elf::PT_LOAD
-                && segment.p_flags(NativeEndian).contains(elf::PF_X)
-                && offset < mapped.end
-                && mapped.start < offset.saturating_add(bytes)
-        })?;
-        let notes =
-            segments.iter().filter_map(|segment| segment.notes(NativeEndian, &*page).ok()?);
-        let build_id = notes.flatten().map_while(Result::ok).find(|note| {
-            note.name() == elf::ELF_NOTE_GNU && note.n_type(NativeEndian) == elf::NT_GNU_BUILD_ID
-        });
-        let (file_offset, bytes) = code.file_range(NativeEndian);
-        let first_byte = start.wrapping_add(file_offset).wrapping_sub(mapped.start);
-        let path = mapping.path.strip_suffix(b" (deleted)").unwrap_or(mapping.path);
-        #[allow(clippy::useless_conversion, reason = "an address has 32 bits on some targets")]
-        Some(Module {
-            code: first_byte..first_byte.saturating_add(bytes),
-            file_offset,
-            linked_address: code.p_vaddr(NativeEndian).into(),
-            path: String::from_utf8_lossy(path).into_owned(),
-            build_id: build_id.map(|note| hexadecimal(note.desc())).unwrap_or_default(),
-            is_program,
-            files,
-        })
+    /// The place in the list of a frame's module, if the frame names one.
+    pub(in crate::profile) fn place(&self, frame: u64) -> Option<usize> {
+        self.places.get(&(frame.checked_sub(IN_MODULE)? >> 32).try_into().ok()?).copied()
     }
+
+    /// The address of a frame's call.
+    pub(in crate::profile) fn call(&self, frame: u64) -> u64 {
+        match self.place(frame) {
+            Some(place) => self.list[place].code.start + u64::from(frame as u32),
+            None if frame >= IN_MODULE => BROKEN,
+            None => frame,
+        }
+    }
+}
+
+fn decode(record: &[u8]) -> Option<Module> {
+    let (start, rest) = record.split_at_checked(size_of::<RecordStart>())?;
+    let start: RecordStart = bytemuck::pod_read_unaligned(start);
+    let (build_id, path) = rest.split_at_checked(start.build_id_bytes as usize)?;
+    let end = start.address.checked_add(start.bytes).filter(|&end| end < 1 << 62)?;
+    #[cfg(unix)]
+    let file = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();
+    let path = String::from_utf8_lossy(path).into_owned();
+    #[cfg(not(unix))]
+    let file = path.clone().into();
+    Some(Module {
+        code: start.address..end,
+        file_offset: start.file_offset,
+        linked_address: start.linked_address,
+        path,
+        build_id: hexadecimal(build_id),
+        is_program: start.is_program != 0,
+        files: vec![file],
+    })
 }
 
 #[cfg(not(target_os = "linux"))]
-mod platform {
-    use super::{Module, hexadecimal};
+fn loaded() -> Vec<Module> {
     use findshlibs::{Segment, SharedLibrary, TargetSharedLibrary};
 
-    pub(super) fn loaded() -> Vec<Module> {
-        let mut modules = Vec::new();
-        TargetSharedLibrary::each(|library| {
-            let is_program = modules.is_empty();
-            for segment in library.segments().filter(Segment::is_code) {
-                let start = segment.actual_virtual_memory_address(library).0 as u64;
-                modules.push(Module {
-                    code: start..start + segment.len() as u64,
-                    file_offset: start.saturating_sub(library.actual_load_addr().0 as u64),
-                    linked_address: segment.stated_virtual_memory_address().0 as u64,
-                    path: library.name().to_string_lossy().into_owned(),
-                    build_id: library.id().map(|id| hexadecimal(id.as_bytes())).unwrap_or_default(),
-                    is_program,
-                    files: vec![library.name().into()],
-                });
-            }
-        });
-        modules
-    }
+    let mut modules = Vec::new();
+    TargetSharedLibrary::each(|library| {
+        let is_program = modules.is_empty();
+        for segment in library.segments().filter(Segment::is_code) {
+            let start = segment.actual_virtual_memory_address(library).0 as u64;
+            modules.push(Module {
+                code: start..start + segment.len() as u64,
+                file_offset: start.saturating_sub(library.actual_load_addr().0 as u64),
+                linked_address: segment.stated_virtual_memory_address().0 as u64,
+                path: library.name().to_string_lossy().into_owned(),
+                build_id: library.id().map(|id| hexadecimal(id.as_bytes())).unwrap_or_default(),
+                is_program,
+                files: vec![library.name().into()],
+            });
+        }
+    });
+    modules
 }

@@ -1,14 +1,15 @@
 //! Writes native stacks as pprof, with or without their names.
 
-use super::modules::{self, Module};
-use super::sampler::Unsampled;
+use super::modules::{Module, Modules, mark_of};
 use super::symbols;
-use super::unwind::{Frames, GAP};
+use super::wrapper::Unsampled;
 use crate::profile::Frame;
-use crate::profile::deep_stacks::TRUNCATED;
+use crate::profile::deep_stacks::NativeFrames;
 use crate::profile::names::libraries::leading_plumbing;
 use crate::profile::pprof::{Header, Map, ProfileWriter, Rounding};
 use crate::profile::samples::Samples;
+use crate::profile::sites::Snapshot;
+use crate::profile::table::format::Kind;
 use std::io::{self, Write};
 
 /// Which names a profile gets.
@@ -23,15 +24,7 @@ pub(in crate::profile) enum Names {
 }
 
 /// From the address of a call to its frames, from the innermost inlined one out.
-pub(super) type FramesByCall = Map<u64, Vec<Frame>>;
-
-/// The calls that stand for no code, as [`calls`] gives them, with the name that each has in a profile.
-pub(super) const MARKS: [(u64, &str); 1] = [(GAP.wrapping_sub(1) as u64, TRUNCATED)];
-
-/// The byte before a return address is in the call, and so on the call's line.
-fn calls(stack: &[u8]) -> impl Iterator<Item = u64> {
-    Frames::from_bytes(stack).map(|return_address| return_address.wrapping_sub(1) as u64)
-}
+type FramesByCall = Map<u64, Vec<Frame>>;
 
 pub(in crate::profile) fn write(
     samples: &Samples,
@@ -39,26 +32,30 @@ pub(in crate::profile) fn write(
     out: impl Write,
 ) -> io::Result<()> {
     let _unsampled = Unsampled::new();
-    let (snapshot, modules) = (samples.snapshot(), modules::loaded());
+    let snapshot = Snapshot::of(samples);
+    let modules = Modules::of_this_process(&snapshot)?;
     let mut frames = FramesByCall::default();
     if let Names::Within { spare_bytes } = names {
-        snapshot.for_each(|stack, _| {
-            calls(stack).for_each(|call| _ = frames.entry(call).or_default());
+        snapshot.for_each(Kind::Stack, |_, stack, _| {
+            NativeFrames::from_bytes(stack)
+                .for_each(|frame| _ = frames.entry(modules.call(frame)).or_default());
             Ok(())
         })?;
-        for module in &modules {
+        for module in &modules.list {
             name_calls(&mut frames, module, |calls| symbols::frames_in(module, calls, spare_bytes));
         }
     }
     let mut writer = NativeWriter::new(&Header::of(&snapshot), &modules, frames, out);
     let mut rounding = Rounding::default();
-    snapshot.for_each(|stack, row| writer.sample(calls(stack), rounding.values(row)))?;
+    snapshot.for_each(Kind::Stack, |_, stack, row| {
+        writer.sample(NativeFrames::from_bytes(stack), rounding.values(row))
+    })?;
     writer.profile.folded(rounding.values_of_freed(snapshot.folded))?;
     writer.finish()
 }
 
 /// Gives the calls that lie in `module` whatever frames `look_up` finds for them, in sorted order.
-pub(super) fn name_calls(
+fn name_calls(
     frames: &mut FramesByCall,
     module: &Module,
     look_up: impl FnOnce(&[u64]) -> Vec<Vec<Frame>>,
@@ -72,9 +69,9 @@ pub(super) fn name_calls(
     }
 }
 
-pub(super) struct NativeWriter<'a, W: Write> {
+struct NativeWriter<'a, W: Write> {
     pub profile: ProfileWriter<W>,
-    modules: &'a [Module],
+    modules: &'a Modules,
     /// For each module, whether it has a call without a name.
     lacks_names: Vec<bool>,
     frames: FramesByCall,
@@ -85,74 +82,66 @@ pub(super) struct NativeWriter<'a, W: Write> {
 }
 
 impl<'a, W: Write> NativeWriter<'a, W> {
-    pub(super) fn new(
-        header: &Header,
-        modules: &'a [Module],
-        frames: FramesByCall,
-        out: W,
-    ) -> Self {
+    fn new(header: &Header, modules: &'a Modules, frames: FramesByCall, out: W) -> Self {
         let profile = ProfileWriter::new(header, out);
         let (locations, starts) = Default::default();
         Self {
             profile,
             modules,
-            lacks_names: vec![false; modules.len()],
+            lacks_names: vec![false; modules.list.len()],
             frames,
             locations,
             starts,
         }
     }
 
-    /// Takes the addresses of calls, from the innermost out.
-    pub(super) fn sample(
-        &mut self,
-        mut calls: impl Iterator<Item = u64>,
-        values: [i64; 4],
-    ) -> io::Result<()> {
-        if let Some(start) = calls.find_map(|call| self.start(call)) {
+    /// Takes a stack's frames, from the innermost out.
+    fn sample(&mut self, mut stack: impl Iterator<Item = u64>, values: [i64; 4]) -> io::Result<()> {
+        if let Some(start) = stack.find_map(|frame| self.start(frame)) {
             self.profile.push_location(start);
         }
-        for call in calls {
-            let location = self.location(call);
+        for frame in stack {
+            let location = self.location(frame);
             self.profile.push_location(location);
         }
         self.profile.end_sample(values)
     }
 
-    pub(super) fn finish(mut self) -> io::Result<()> {
-        self.profile.mappings(self.modules.iter().zip(self.lacks_names));
+    fn finish(mut self) -> io::Result<()> {
+        self.profile.mappings(self.modules.list.iter().zip(self.lacks_names));
         self.profile.finish()
     }
 
     #[inline]
-    fn location(&mut self, call: u64) -> u64 {
-        self.locations.get(&call).copied().unwrap_or_else(|| {
-            let location = self.add_location(call, 0);
-            self.locations.insert(call, location);
+    fn location(&mut self, frame: u64) -> u64 {
+        self.locations.get(&frame).copied().unwrap_or_else(|| {
+            let location = self.add_location(self.modules.call(frame), 0);
+            self.locations.insert(frame, location);
             location
         })
     }
 
-    fn start(&mut self, call: u64) -> Option<u64> {
-        self.starts.get(&call).copied().unwrap_or_else(|| {
+    fn start(&mut self, frame: u64) -> Option<u64> {
+        self.starts.get(&frame).copied().unwrap_or_else(|| {
+            let call = self.modules.call(frame);
             let frames = self.frames.get(&call).map_or(&[][..], Vec::as_slice);
             let start = match leading_plumbing(frames) {
-                0 => Some(self.location(call)),
+                0 => Some(self.location(frame)),
                 hidden if hidden == frames.len() => None,
                 hidden => Some(self.add_location(call, hidden)),
             };
-            self.starts.insert(call, start);
+            self.starts.insert(frame, start);
             start
         })
     }
 
     #[cold]
     fn add_location(&mut self, call: u64, hidden_frames: usize) -> u64 {
-        if let Some((_, name)) = MARKS.iter().find(|(mark, _)| *mark == call) {
-            return self.profile.location(0, 0, &[Frame::new(name, "", 0)]);
+        if let Some(mark) = mark_of(call) {
+            return self.profile.location(0, 0, &[mark]);
         }
         let frames = self.frames.get(&call).map_or(&[][..], |frames| &frames[hidden_frames..]);
-        let module = self.modules.iter().position(|module| module.code.contains(&call));
+        let module = self.modules.list.iter().position(|module| module.code.contains(&call));
         if let Some(module) = module {
             self.lacks_names[module] |= frames.is_empty();
         }
@@ -163,7 +152,7 @@ impl<'a, W: Write> NativeWriter<'a, W> {
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::profile::native::sampler::{Sampler, start};
+    use crate::profile::native::wrapper::{Wrapper, start};
     use crate::profile::pprof::messages::Profile;
     use prost::Message;
     use std::alloc::{GlobalAlloc, Layout, System};
@@ -171,7 +160,7 @@ mod tests {
 
     #[test]
     fn with_no_memory_to_spare_functions_are_named_and_debug_information_is_not_read() {
-        let sampler = Sampler::new(System);
+        let sampler = Wrapper::new(System);
         start(sampler.samples(), 1);
         let layout = Layout::new::<[u8; 100]>();
         // SAFETY: the block is freed with its layout.

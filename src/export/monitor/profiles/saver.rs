@@ -118,7 +118,7 @@ impl Schedule {
         period: Duration,
         is_near_limit: bool,
     ) -> io::Result<()> {
-        let bytes = self.profiler.bytes_in_use_from(0).unwrap_or(0);
+        let bytes = self.profiler.figures().map(|figures| figures.in_use_bytes).unwrap_or(0);
         if is_near_limit && !self.has_saved_at_limit {
             self.save(place, Reason::Limit)?;
             self.has_saved_at_limit = true;

@@ -1,0 +1,210 @@
+//! A live file in memory. It holds no descriptor, and no store into it can fault.
+//!
+//! The file is sparse, and sized once. It is mapped a chunk at a time, each made from the page that
+//! ends the one before, so it can grow after `closefrom`, `chroot` or `setuid`. A chunk is used only
+//! once the disk has found room for it, since a store into a page without room is a `SIGBUS`.
+
+use crate::host::fork::Generation;
+use crate::lockfree::Pool;
+use crate::lockfree::sync::{AtomicPtr, AtomicU64, Relaxed, signal_fence};
+use crate::profile::pages::Pages;
+use crate::profile::table::format::{CHUNK_CELLS, Field, LARGEST_FILE_CHUNKS, WORDS};
+use rustix::fd::{AsRawFd, BorrowedFd};
+use rustix::io::{Errno, Result};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+use rustix::{fs, param};
+use std::alloc::{Allocator, Layout};
+use std::ffi::c_void;
+use std::mem::{self, MaybeUninit};
+use std::ptr::{self, NonNull};
+
+type Chunk = [[AtomicU64; WORDS]; CHUNK_CELLS];
+const CHUNK_BYTES: usize = size_of::<Chunk>();
+
+/// All zeroes are a mapping of nothing. A writer reads it after a fence, as in the loom model
+/// `a_copy_that_appears_during_a_change_ends_up_with_it`.
+pub(super) struct Mapping {
+    /// A forked child has a copy of this struct, but not of the memory that it points to.
+    generation: AtomicU64,
+    process_id: AtomicU64,
+    /// The system's figure for the most resident memory outlives `exec`, so up to this it may be
+    /// another program's.
+    inherited_resident_bytes: AtomicU64,
+    /// The number of chunks that are mapped, and that the file has room for.
+    mapped: AtomicU64,
+    capacity: AtomicU64,
+    /// The page after the last chunk. Whoever takes it may grow the mapping.
+    next_page: Pool<c_void, 1>,
+    chunks: [AtomicPtr<Chunk>; LARGEST_FILE_CHUNKS],
+}
+
+impl Mapping {
+    /// Sizes and locks a new, empty file, and maps its first chunk.
+    pub(super) fn new(file: BorrowedFd<'_>) -> Result<Box<Self, Pages>> {
+        // Growing a file past the process's limit would raise `SIGXFSZ`.
+        let allowed = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX) / CHUNK_BYTES as u64;
+        let capacity = Some(allowed.min(LARGEST_FILE_CHUNKS as u64))
+            .filter(|&chunks| chunks > 0)
+            .ok_or(Errno::FBIG)?;
+        // Where every write goes to a new block, as on Btrfs, room that was found once is not enough.
+        let _ = fs::ioctl_getflags(file)
+            .and_then(|flags| fs::ioctl_setflags(file, flags | fs::IFlags::NOCOW));
+        // The lock lasts as long as the mapping, and tells a reader that the process lives.
+        lock(file, libc::F_OFD_SETLK)?;
+        fs::ftruncate(file, capacity * CHUNK_BYTES as u64)?;
+        let block = Pages.allocate_zeroed(Layout::new::<Self>()).map_err(|_| Errno::NOMEM)?;
+        // SAFETY: the block is from `Pages` with our layout, and zeroes are a value.
+        let this = unsafe { Box::from_raw_in(block.cast::<Self>().as_ptr(), Pages) };
+        let (access, page_bytes) = (ProtFlags::READ | ProtFlags::WRITE, param::page_size());
+        // SAFETY: it asks for a new mapping, and advises on that alone.
+        unsafe {
+            let page = mm::mmap(ptr::null_mut(), page_bytes, access, MapFlags::SHARED, file, 0)?;
+            this.next_page.give(NonNull::new(page).ok_or(Errno::NOMEM)?);
+            mm::madvise(page, page_bytes, Advice::LinuxDontFork)?;
+            // Reading ahead would make large folios, and the disk gives each of those its blocks whole.
+            mm::madvise(page, page_bytes, Advice::Random)?;
+        }
+        this.capacity.store(capacity, Relaxed);
+        this.map_next(|_| ())?;
+        this.inherited_resident_bytes.store(most_resident_bytes(), Relaxed);
+        this.process_id.store(std::process::id().into(), Relaxed);
+        this.generation.store(Generation::current().to_bits().into(), Relaxed);
+        Ok(this)
+    }
+
+    pub(super) fn is_lack_of_room(error: Errno) -> bool {
+        // `madvise` gives `EFAULT` where a store would have raised `SIGBUS`.
+        [
+            Errno::NOSPC,
+            Errno::DQUOT,
+            Errno::FBIG,
+            Errno::FAULT,
+            Errno::NOMEM,
+            Errno::MFILE,
+            Errno::NFILE,
+        ]
+        .contains(&error)
+    }
+
+    #[inline]
+    pub(super) fn is_ours(&self) -> bool {
+        self.generation.load(Relaxed) == u64::from(Generation::current().to_bits())
+    }
+
+    pub(super) fn is_of_this_process_id(&self) -> bool {
+        self.process_id.load(Relaxed) == u64::from(std::process::id())
+    }
+
+    #[inline]
+    pub(super) fn cell(&self, number: u32) -> Option<&[AtomicU64; WORDS]> {
+        let chunk = self.chunks.get(number as usize / CHUNK_CELLS)?.load(Relaxed);
+        // SAFETY: it is null, or mapped for as long as we live. Any bytes are valid atomics.
+        Some(&unsafe { chunk.as_ref() }?[number as usize % CHUNK_CELLS])
+    }
+
+    #[inline]
+    pub(super) fn field(&self, field: Field) -> Option<&AtomicU64> {
+        Some(&self.cell((field as usize / WORDS) as u32)?[field as usize % WORDS])
+    }
+
+    /// For a field that the table does not have. A kill leaves it new only if earlier stores are.
+    pub(super) fn set(&self, field: Field, value: u64) {
+        signal_fence();
+        self.field(field).inspect(|word| word.store(value, Relaxed));
+    }
+
+    #[inline(never)]
+    pub(super) fn note_resident_memory(&self) {
+        let bytes = most_resident_bytes();
+        if bytes > self.inherited_resident_bytes.load(Relaxed) {
+            self.set(Field::MostResident, bytes);
+        }
+    }
+
+    /// Maps one more chunk if there are fewer than `wanted`, and has `fill` fill it. It returns
+    /// false if it did not, also because there is no room or another thread is at it.
+    #[inline]
+    pub(super) fn grow(&self, wanted: usize, fill: impl FnOnce(usize)) -> bool {
+        self.mapped.load(Relaxed) < wanted as u64 && self.map_next(fill).is_ok()
+    }
+
+    #[cold]
+    fn map_next(&self, fill: impl FnOnce(usize)) -> Result<()> {
+        let mut page = self.next_page.take().ok_or(Errno::BUSY)?;
+        let number = self.mapped.load(Relaxed);
+        let chunk = match number < self.capacity.load(Relaxed) {
+            // SAFETY: we have the page that follows the last chunk.
+            true => unsafe { extend(&mut page) },
+            false => Err(Errno::FBIG),
+        };
+        if let Ok(chunk) = chunk {
+            self.chunks[number as usize].store(chunk, Relaxed);
+            self.mapped.store(number + 1, Relaxed);
+            fill(number as usize);
+        }
+        self.next_page.give(page);
+        chunk.map(drop)
+    }
+}
+
+/// Makes a chunk that starts with `page`, and moves `page` to the one after that.
+///
+/// # Safety
+/// `page` is a mapping of one page of the file, which nothing else refers to.
+#[inline(never)]
+unsafe fn extend(page: &mut NonNull<c_void>) -> Result<*mut Chunk> {
+    let page_bytes = param::page_size();
+    // SAFETY: the caller gives us the page, so it may move. All else stays within the new mapping.
+    unsafe {
+        let chunk =
+            mm::mremap(page.as_ptr(), page_bytes, CHUNK_BYTES + page_bytes, MremapFlags::MAYMOVE)?;
+        *page = NonNull::new_unchecked(chunk);
+        if let Err(error) = mm::madvise(chunk, CHUNK_BYTES, Advice::LinuxPopulateWrite) {
+            let _ = mm::munmap(chunk.byte_add(page_bytes), CHUNK_BYTES);
+            return Err(error);
+        }
+        *page = page.byte_add(CHUNK_BYTES);
+        Ok(chunk.cast())
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        let chunks = self.chunks.iter().map(|chunk| (chunk.load(Relaxed).cast(), CHUNK_BYTES));
+        let page = self.next_page.take().map(|page| (page.as_ptr(), param::page_size()));
+        for (start, bytes) in chunks.chain(page).filter(|(start, _)| !start.is_null()) {
+            // SAFETY: it is one of our mappings, and nobody can use it any more.
+            let _ = unsafe { mm::munmap(start, bytes) };
+        }
+    }
+}
+
+/// Takes or tests a lock on a whole file, and returns the kind of lock that stands in its way.
+/// It belongs to the open file, as an `flock` does, but can be tested without being taken.
+fn lock(file: BorrowedFd<'_>, command: libc::c_int) -> Result<libc::c_int> {
+    // SAFETY: zeroes describe the whole file, and the call uses only that description.
+    unsafe {
+        let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..mem::zeroed() };
+        match libc::fcntl(file.as_raw_fd(), command, &raw mut lock) {
+            0 => Ok(lock.l_type.into()),
+            _ => Err(Errno::from_raw_os_error(errno::errno().0)),
+        }
+    }
+}
+
+/// Whether a process still has this live file mapped.
+pub(super) fn is_kept(file: BorrowedFd<'_>) -> bool {
+    lock(file, libc::F_OFD_GETLK).is_ok_and(|kind| kind != libc::F_UNLCK)
+}
+
+#[inline]
+fn most_resident_bytes() -> u64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: it fills in the struct, for which zeroes are a value too. The figure is the whole
+    // process's, and asking for one thread saves the kernel a walk over the others.
+    unsafe {
+        libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
+        usage.assume_init_ref().ru_maxrss as u64 * 1024
+    }
+}
