@@ -31,12 +31,11 @@ pub(crate) fn signal_fence() {
 /// For state that orders nothing and that loom need not explore: ids, clocks and the names
 /// that were read from logs.
 pub(crate) mod unmodelled {
-    #[allow(unused_imports)]
     pub(crate) use once_cell::race::OnceBox;
     #[cfg(feature = "profile")]
     pub(crate) use std::sync::atomic::AtomicU8;
     pub use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
-    pub(crate) use std::sync::{Arc, LazyLock, Mutex};
+    pub(crate) use std::sync::{Arc, Mutex};
 }
 
 #[cfg(not(gc_tracer_loom))]
