@@ -101,7 +101,7 @@ fn a_period_has_only_its_own_collections() {
         clean(&["--json", "--from", "2027-01-04T12:00:11Z", "--to", "2027-01-04 12:01"], &dated),
         by_age
     );
-    assert!(crate::page(&dated).contains("to 2027-01-04 12:01:40 UTC"));
+    assert!(crate::page(&dated).contains(" s (2027-01-04 12:01:40.000 UTC). "));
     for (from, expected) in [("2h", "no collection between"), ("2027-01-04", "have no dates")] {
         let run = run(&["--from", from], lines.concat());
         assert!(!run.succeeded && run.errors.contains(expected), "{}", run.errors);

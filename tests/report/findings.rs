@@ -163,7 +163,7 @@ fn a_late_thread_is_named_in_every_output() {
     // The earlier pauses still say what is usual when they lie outside the period.
     assert!(clean(&["--from", "6s"], &log).contains("late_thread"));
     let page = page(&log);
-    assert!(page.contains("<title>late_thread at 20") && !page.contains("<b>"));
+    assert!(page.contains("<title>late_thread at 6.411 s (20") && !page.contains("<b>"));
 }
 
 #[test]

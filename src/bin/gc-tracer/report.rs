@@ -72,7 +72,8 @@ pub(crate) fn run(mut options: Options) -> Result<ExitCode> {
         let mut summary = Summary::new(log);
         let heaps = summary.heaps.iter();
         summary.broken_budgets = heaps.flat_map(|heap| options.budgets.broken_by(heap)).collect();
-        page.map(|page| page.write(&html::page(&summary)?)).transpose()?;
+        let names: Vec<_> = options.logs.iter().map(|log| input::name_of(log)).collect();
+        page.map(|page| page.write(&html::page(&summary, &names)?)).transpose()?;
         match (options.csv, options.json) {
             (true, _) => {}
             (_, true) => output::print_json(&summary)?,

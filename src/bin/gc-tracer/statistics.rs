@@ -28,6 +28,7 @@ pub(crate) struct Point {
     pub time: Nanos,
     pub bytes_before: f32,
     pub bytes_after: f32,
+    pub committed_bytes: f32,
     pub allocated_per_second: f32,
 }
 
@@ -148,6 +149,7 @@ impl Statistics {
                 time: nanos(record.last_pause_end),
                 bytes_before: size(record.before.object_bytes),
                 bytes_after: size(record.live_bytes.or(record.after.object_bytes)),
+                committed_bytes: size(record.after.committed_bytes),
                 allocated_per_second: rate.map_or(f32::NAN, |rate| rate.bytes_per_second() as f32),
             });
         }

@@ -23,6 +23,18 @@ pub(crate) fn headline(heap: &HeapSummary) -> String {
     )
 }
 
+/// A time in a heap's life, with its date if that of the heap's start is known.
+pub(super) fn moment(age_ms: f64, born: Option<Date>) -> String {
+    let date = born.map(|born| born.later_by(from_ms(age_ms)));
+    let date = date.map(|date| format!(" ({}{})", date.time.strftime("%F %T%.3f"), date.zone()));
+    let age = match age_ms {
+        ..1e3 => format!("{age_ms:.0} ms"),
+        ..120e3 => format!("{:.3} s", age_ms / 1e3),
+        _ => format!("{:#}", jiff::SignedDuration::from_millis(age_ms as i64)),
+    };
+    age + &date.unwrap_or_default()
+}
+
 pub(super) fn left_out(lines: u64) -> Option<String> {
     (lines > 0).then(|| format!("Cut or damaged GC lines left out: {lines}"))
 }
@@ -83,14 +95,15 @@ fn stalls(heap: &HeapSummary) -> Table {
 }
 
 fn longest(heap: &HeapSummary, born: Option<Date>) -> Table {
-    let at = |time_ms| match born.map(|born| born.later_by(from_ms(time_ms))) {
-        Some(date) => format!("{time_ms:.0} ms, {}", date.time.strftime("%H:%M:%S%.3f")),
-        None => format!("{time_ms:.0} ms"),
-    };
     let rows = heap.longest_pauses.iter().map(|row| {
         let culprits = row.thread.as_deref().into_iter().chain(row.phase).map(printable);
         let cause = culprits.fold(row.cause.to_owned(), |text, name| format!("{text}, {name}"));
-        [kind_and_reason(row.kind, row.reason), time(row.pause_ms), at(row.time_ms), cause]
+        [
+            kind_and_reason(row.kind, row.reason),
+            time(row.pause_ms),
+            moment(row.time_ms, born),
+            cause,
+        ]
     });
     Table::new(["Longest pauses", "pause", "at", "cause"], rows)
 }

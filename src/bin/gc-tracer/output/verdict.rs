@@ -12,28 +12,39 @@ const MOST_FINDINGS: usize = 12;
 pub(crate) enum Verdict {
     /// One line, which names what was checked.
     Healthy(String),
-    /// Worst first, and ready to print.
-    Findings(Vec<(Id, String)>),
+    /// Worst first.
+    Findings(Vec<Line>),
+}
+
+pub(crate) struct Line {
+    pub id: Id,
+    /// It is ready to print.
+    pub text: String,
+    /// The place of its heap in the summary, and of its story in that heap. The line that counts
+    /// the rest has none.
+    pub story: Option<(usize, usize)>,
 }
 
 impl Verdict {
     pub(crate) fn of(summary: &Summary) -> Self {
-        let heaps = summary.heaps.iter();
-        let mut all: Vec<_> =
-            heaps.flat_map(|heap| heap.stories.iter().map(move |one| (heap, one))).collect();
+        let mut all = Vec::new();
+        for (heap, stories) in summary.heaps.iter().map(|heap| &heap.stories).enumerate() {
+            all.extend(stories.iter().enumerate().map(|(place, story)| ((heap, place), story)));
+        }
         if all.is_empty() {
             return Self::Healthy(healthy(summary));
         }
         all.sort_by_key(|(_, story)| story.id());
-        let shown = all.iter().take(MOST_FINDINGS).map(|(heap, story)| {
-            let text = printable(&story.text()).into_owned();
-            match summary.heaps.len() {
-                1 => (story.id(), text),
-                _ => (story.id(), format!("Heap {}: {text}", tables::title(heap))),
+        let shown = all.iter().take(MOST_FINDINGS).map(|&(places, story)| {
+            let mut text = printable(&story.text()).into_owned();
+            if summary.heaps.len() > 1 {
+                text = format!("Heap {}: {text}", tables::title(&summary.heaps[places.0]));
             }
+            Line { id: story.id(), text, story: Some(places) }
         });
         let more = all.get(MOST_FINDINGS).map(|(_, worst)| {
-            (worst.id(), format!("And {} more, which --json lists.", all.len() - MOST_FINDINGS))
+            let text = format!("And {} more, which --json lists.", all.len() - MOST_FINDINGS);
+            Line { id: worst.id(), text, story: None }
         });
         Self::Findings(shown.chain(more).collect())
     }
@@ -44,7 +55,7 @@ impl Verdict {
             Self::Healthy(text) => writeln!(out, "{text}"),
             Self::Findings(findings) => {
                 writeln!(out, "Findings")?;
-                findings.iter().try_for_each(|(_, text)| writeln!(out, "  - {text}"))
+                findings.iter().try_for_each(|line| writeln!(out, "  - {}", line.text))
             }
         }
     }
