@@ -1,7 +1,6 @@
 //! The owner of a profiler's [`Table`], and its figures for a monitor.
 
 use super::live::{Ending, Fact};
-pub(super) use super::sites::Snapshot;
 use super::table::Table;
 use crate::host::fork::Generation;
 use crate::lockfree::TreiberStack;

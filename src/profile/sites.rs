@@ -1,6 +1,6 @@
 //! What a profile is written from. A *site* is a distinct stack, with its sums.
 
-use super::pprof::{Header, Map};
+use super::pprof::Map;
 use super::sampling::Weight;
 use super::table::format::{Kind, Sample, word};
 use super::table::{Cell, Table};
@@ -63,19 +63,5 @@ impl<'a> Snapshot<'a> {
 impl Drop for Snapshot<'_> {
     fn drop(&mut self) {
         self.held.iter().for_each(|(_, head, _)| head.state.release());
-    }
-}
-
-impl Header {
-    /// One that is dated now, and says what the profile lacks.
-    pub(super) fn with_counts(period: u64, [folded_bytes, truncated, lost]: [u64; 3]) -> Self {
-        let remarks = [
-            (folded_bytes, "allocated bytes, all freed, are in [too many stacks]"),
-            (truncated, "samples have a [truncated] stack"),
-            (lost, "samples are missing: there was no room for them"),
-        ];
-        let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
-        let comments = remarks.map(|(count, remark)| format!("{count} {remark}")).collect();
-        Self { period, time_nanos: super::table::now_nanos(), comments }
     }
 }

@@ -4,6 +4,8 @@
 mod debug_files;
 mod folders;
 mod formats;
+#[cfg(target_os = "linux")]
+mod live;
 
 use crate::files::compressed;
 use crate::{Run, finish};

@@ -19,16 +19,24 @@ pub(crate) struct Period {
 }
 
 #[derive(Clone, Copy)]
-enum Bound {
+pub(crate) enum Bound {
     /// A time since the heap was made, as each line has it.
     Age(Duration),
     Date(Date),
 }
 
 impl Bound {
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         let bound = parse_duration(text).ok().map(Self::Age).or(Date::parse(text).map(Self::Date));
         bound.ok_or("give a time with its unit, such as 90s, or a date, such as 2027-01-04T12:00Z")
+    }
+
+    /// As a time since `born`. A date gives `None` if that is not known.
+    pub(crate) fn age(self, born: Option<Date>) -> Option<Duration> {
+        match self {
+            Self::Age(age) => Some(age),
+            Self::Date(date) => Some(date.since(born?)),
+        }
     }
 }
 
@@ -37,8 +45,7 @@ impl Period {
     pub(crate) fn ages(&self, heap: &HeapLabel) -> Result<RangeInclusive<Duration>> {
         let age = |bound: Option<Bound>, open: Duration| match bound {
             None => Ok(open),
-            Some(Bound::Age(age)) => Ok(age),
-            Some(Bound::Date(date)) => heap.born.map(|born| date.since(born)).with_context(|| {
+            Some(bound) => bound.age(heap.born).with_context(|| {
                 format!("the lines of heap {} have no dates: give a time such as 90s", heap.name)
             }),
         };

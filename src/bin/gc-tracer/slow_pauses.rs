@@ -3,7 +3,7 @@
 use crate::formats::Extras;
 use crate::pauses::Pause;
 use crate::units::{FELT_MS, Nanos, in_ms, nanos};
-use gc_tracer::{Cause, Explanation};
+use gc_tracer::{Cause, Collection, Explanation, Thread};
 use std::fmt;
 
 /// How many of the slow pauses a page marks. More would hide each other, and make it large.
@@ -23,12 +23,15 @@ pub(crate) struct SlowPause {
     pub pause: Pause,
     pub explanation: Explanation,
     pub remark: Option<Remark>,
+    /// The thread that worked longest in the phase that the explanation names.
+    pub busiest: Option<Thread>,
 }
 
 impl SlowPause {
     /// Returns `None` if the pause was not slow.
     #[inline]
-    pub(crate) fn new(pause: Pause, explanation: &Explanation, extras: Extras) -> Option<Self> {
+    pub(crate) fn new(pause: Pause, record: &Collection, extras: Extras) -> Option<Self> {
+        let explanation = record.explanation();
         let embedder = nanos(extras.embedder_time);
         let remark = match explanation.cause {
             // The embedder may hold up every pause, and the library then finds that usual.
@@ -39,7 +42,8 @@ impl SlowPause {
             Cause::Unknown if extras.reduces_memory => Some(Remark::ReducesMemory),
             _ => None,
         };
-        Some(Self { pause, explanation: *explanation, remark })
+        let busiest = explanation.phase.and_then(|phase| record.workers(phase)?.busiest.copied());
+        Some(Self { pause, explanation: *explanation, remark, busiest })
     }
 
     /// The cause's name, as the JSON has it.

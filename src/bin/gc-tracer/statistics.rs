@@ -197,11 +197,11 @@ impl Statistics {
 
     fn add_pauses(&mut self, record: &Collection, extras: Extras) {
         self.has_estimated_pauses |= record.pauses > 2;
-        let (mut unjudged, longest) = (Some(record.explanation()), nanos(record.longest_pause));
+        let (mut unjudged, longest) = (Some(record), nanos(record.longest_pause));
         single_pauses(record, |pause| {
             self.pauses.push(pause);
-            let explanation = unjudged.take_if(|_| pause.each() >= longest);
-            let slow = explanation.and_then(|found| SlowPause::new(pause, found, extras));
+            let record_to_judge = unjudged.take_if(|_| pause.each() >= longest);
+            let slow = record_to_judge.and_then(|record| SlowPause::new(pause, record, extras));
             if let Some(slow) = slow {
                 self.slow_pauses.add(slow);
             }

@@ -52,6 +52,7 @@ const NAMES: &Rules = &[
          __rust* alloc::* core::* hashbrown::* std::alloc::* std::collections::* \
          std::thread::local::* \
          malloc calloc realloc reallocarray memalign posix_memalign aligned_alloc valloc \
+         strdup strndup __strdup __strndup xmalloc xcalloc xrealloc xstrdup GC_malloc* GC_realloc \
          __gnu_cxx::* std::_* std::allocator* std::basic_string* std::vector::* std::deque::* \
          std::map::* std::set::* std::unordered_* std::make_shared std::make_unique \
          tikv_jemallocator::* _rjem_* je_* mallocx rallocx imalloc* prof_backtrace* \

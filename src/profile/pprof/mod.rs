@@ -9,16 +9,14 @@ pub(super) mod whole;
 
 use super::names::libraries::DROP_FRAMES;
 use super::native::Module;
-use super::samples::Snapshot;
 use super::sampling::Weight;
-use super::sites::Row;
+use super::sites::{Row, Snapshot};
 use crate::lockfree::sync::Relaxed;
 use flate2::{Compression, write::GzEncoder};
 use foldhash::fast::FixedState;
 use messages::{Function, Line, Location, Mapping, Profile, ValueType};
 use prost::{Message, length_delimiter_len};
 use std::io::{self, Write};
-use std::time::SystemTime;
 
 /// The name of the frame that stands for all folded stacks.
 pub const FOLDED: &str = "[too many stacks]";
@@ -77,19 +75,25 @@ pub struct Header {
 impl Header {
     pub(super) fn of(snapshot: &Snapshot<'_>) -> Self {
         let samples = snapshot.samples;
+        let (truncated, lost) = (samples.truncated.load(Relaxed), samples.lost.load(Relaxed));
+        let counts = [snapshot.folded.bytes as u64, truncated, lost];
+        let mut header = Self::with_counts(samples.switch.period(), counts);
+        header
+            .comments
+            .extend(crate::host::resident_bytes().map(|bytes| format!("{bytes}{RESIDENT}")));
+        header
+    }
+
+    /// One that is dated now, and says what the profile lacks.
+    pub(super) fn with_counts(period: u64, [folded_bytes, truncated, lost]: [u64; 3]) -> Self {
         let remarks = [
-            (snapshot.folded.bytes as u64, "allocated bytes, all freed, are in [too many stacks]"),
-            (samples.truncated.load(Relaxed), "samples have a [truncated] stack"),
-            (samples.lost.load(Relaxed), "samples are missing: there was no room for them"),
+            (folded_bytes, "allocated bytes, all freed, are in [too many stacks]"),
+            (truncated, "samples have a [truncated] stack"),
+            (lost, "samples are missing: there was no room for them"),
         ];
         let remarks = remarks.into_iter().filter(|&(count, _)| count > 0);
-        let remarks = remarks.map(|(count, remark)| format!("{count} {remark}"));
-        let resident = crate::host::resident_bytes().map(|bytes| format!("{bytes}{RESIDENT}"));
-        Self {
-            period: samples.switch.period(),
-            time_nanos: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64),
-            comments: remarks.chain(resident).collect(),
-        }
+        let comments = remarks.map(|(count, remark)| format!("{count} {remark}")).collect();
+        Self { period, time_nanos: super::table::now_nanos(), comments }
     }
 }
 

@@ -1,5 +1,6 @@
 //! One heap's profile, with what is known about its process.
 
+use super::live::History;
 use super::view::SampleType;
 use crate::dates::Date;
 use crate::output::warn;
@@ -7,20 +8,36 @@ use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
 use gc_tracer::profile::reading::{Location, Profile, SAMPLE_TYPES, Sample};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 #[derive(Default)]
 pub(super) struct Heap {
     /// What messages call its file.
     pub name: String,
     pub profile: Profile,
-    /// The process's resident memory when the profile was taken.
-    pub resident_bytes: Option<u64>,
+    pub moment: Moment,
+    pub history: Option<History>,
     /// Sentences on where it comes from and on what it lacks.
     pub notes: Vec<String>,
     /// A line for each other heap that could have been shown.
     pub others: Vec<String>,
     pub base: Option<Base>,
+}
+
+/// A time in a heap's life. For a saved profile, only its resident memory is known.
+#[derive(Default)]
+pub(super) struct Moment {
+    /// Such as "at the peak".
+    pub label: Option<&'static str>,
+    /// What follows that in a sentence.
+    pub time: String,
+    /// The objects and bytes that each stack had in use, without those that `--from` leaves out.
+    pub in_use: Vec<[i64; 2]>,
+    /// Their sums, with those too.
+    pub all_in_use: Option<[i64; 2]>,
+    /// The process's resident memory. For the peak, it is the most that the process ever had.
+    pub resident_bytes: Option<u64>,
+    pub is_peak: bool,
 }
 
 /// An earlier profile. Its parts follow the heap's own in [`Heap::profile`], with negated values.
@@ -105,8 +122,6 @@ pub(super) fn file_name(path: &str) -> Option<&str> {
     path.rsplit(['/', '\\']).next().filter(|name| !name.is_empty())
 }
 
-/// A time since 1970 as text, unless it is 0, which stands for none.
-pub(super) fn date(unix_nanos: u64) -> Option<String> {
-    let date = Date::of(SystemTime::UNIX_EPOCH.checked_add(Duration::from_nanos(unix_nanos))?)?;
-    (unix_nanos > 0).then(|| format!("{}{}", date.time.strftime("%F %T"), date.zone()))
+pub(super) fn date(time: SystemTime) -> Option<String> {
+    Date::of(time).map(|date| format!("{}{}", date.time.strftime("%F %T"), date.zone()))
 }

@@ -14,7 +14,7 @@ pub(super) struct Figures<'a> {
     base_total: Option<i128>,
     resident_bytes: Option<u64>,
     /// Sentences on where it comes from, and on what it lacks.
-    notes: Vec<&'a str>,
+    notes: Vec<&'a String>,
     /// With the highest `flat` first. Against a base, their figures are changes.
     functions: Vec<Function<'a>>,
 }
@@ -50,8 +50,10 @@ impl<'a> Figures<'a> {
             sample_type: sample.name(),
             total: view.total,
             base_total: view.base_total,
-            resident_bytes: heap.resident_bytes,
-            notes: view.cautions.iter().chain(&heap.notes).map(String::as_str).collect(),
+            resident_bytes: heap.moment.resident_bytes,
+            notes: (heap.history.iter().map(|history| &history.process))
+                .chain(view.unexplained.iter().chain(&view.roughness).chain(&heap.notes))
+                .collect(),
             functions: functions.collect(),
         }
     }

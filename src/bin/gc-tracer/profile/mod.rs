@@ -1,31 +1,43 @@
 //! `gc-tracer profile`: who holds the memory in a heap profile.
 //!
-//! `sources` chooses what to read, and `saved` reads it as a `Heap`. `stacks` numbers its
+//! `sources` chooses what to read, and `saved` or `live` makes it a `Heap`. `stacks` numbers its
 //! functions, and each `View` gives those stacks one set of values, with their `holders`. `terminal`,
 //! `json` and `page` show the views.
 
 mod heap;
 mod holders;
 mod json;
+mod live;
 mod page;
+mod process;
 mod saved;
 mod sources;
 mod stacks;
 mod terminal;
 mod view;
 
-pub(crate) use saved::is_heap_profile;
+pub(crate) use sources::is_heap_profile;
 
 use crate::output::{self, page_file::PageFile};
 use anyhow::{Context, Result};
+use foldhash::HashSet;
+use gc_tracer::profile::live::Source;
+use live::Selection;
 use stacks::Stacks;
+use std::io::Write;
 use std::path::PathBuf;
 use view::{SampleType, View};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct Options {
-    /// A heap profile in pprof's format, a folder of them, or - for standard input
-    profile: PathBuf,
+    /// A heap profile in pprof's format or a live file, a folder of either, or - for standard input
+    #[arg(required_unless_present = "pid")]
+    profile: Option<PathBuf>,
+    /// Read the live file of this running process
+    #[arg(long, conflicts_with = "profile")]
+    pid: Option<u32>,
+    #[command(flatten)]
+    selection: Selection,
     /// Show what has changed since this earlier profile
     #[arg(long, value_name = "PROFILE")]
     base: Option<PathBuf>,
@@ -71,4 +83,30 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         true => output::print_json(&json::Figures::of(&heap, &stacks, &views[0], options.sample)),
         false => output::print(|out| terminal::write(out, &heap, &stacks, &views, options)),
     }
+}
+
+/// Writes, in one screen, who held memory at the peak and at the end, in the largest heap among
+/// these live files. libgc's objects lie outside `malloc`'s heap, so its largest is shown too.
+#[expect(dead_code, reason = "it is for `gc-tracer run`")]
+pub(crate) fn write_summary(out: &mut impl Write, files: &[PathBuf]) -> Result<()> {
+    let options = Options { selection: Selection { peak: true, from: None }, ..Options::default() };
+    let all = sources::read_live_files(files)?;
+    let mut unshown: HashSet<_> = all.iter().map(|one| one.file.summary.process_id).collect();
+    let (collected, native): (Vec<_>, _) =
+        all.into_iter().partition(|one| one.file.summary.source == Source::Libgc);
+    let largest = [native, collected]
+        .into_iter()
+        .filter_map(|kind| kind.into_iter().max_by_key(|one| one.file.summary.peak_bytes));
+    for (place, candidate) in largest.enumerate() {
+        unshown.remove(&candidate.file.summary.process_id);
+        let mut heap = candidate.into_heap(None, options.selection, options.sample)?;
+        heap.profile.trim_plumbing();
+        let stacks = Stacks::of(&heap, None)?;
+        out.write_all(if place > 0 { b"\n" } else { b"" })?;
+        terminal::write_briefly(out, &heap, &stacks, &View::all(&heap, &stacks, &options))?;
+    }
+    if !unshown.is_empty() {
+        writeln!(out, "\nOther processes, whose heaps were smaller: {}.", unshown.len())?;
+    }
+    Ok(())
 }

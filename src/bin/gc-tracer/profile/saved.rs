@@ -7,6 +7,7 @@ use gc_tracer::profile::reading::{Profile, RESIDENT};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// Unpacked, a profile may be this large.
 const LARGEST_MIB: u64 = 256;
@@ -39,14 +40,14 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (b"desc: ", "a profile of Valgrind's massif. Read it with `ms_print FILE`"),
 ];
 
-/// Reads a pprof file, which can be compressed. `name` is what messages call it.
-pub(super) fn read(name: String, packed: impl Read) -> Result<Heap> {
-    let profile = decode(packed).with_context(|| format!("cannot read {name}"))?;
+/// Reads an unpacked pprof file. `name` is what messages call it.
+pub(super) fn read(name: String, bytes: &[u8]) -> Result<Heap> {
+    let profile = decode(bytes)?;
     let mut heap = Heap { name, ..Heap::default() };
     let mut subject = profile.modules.first().and_then(|one| file_name(&one.path)).map(Into::into);
     for comment in &profile.header.comments {
         if let Some(bytes) = comment.strip_suffix(RESIDENT) {
-            heap.resident_bytes = bytes.parse().ok();
+            heap.moment.resident_bytes = bytes.parse().ok();
         } else if comment.starts_with("tracer ") {
             subject = Some(format!("the heap of {comment}"));
         } else if heap.notes.len() < MOST_COMMENTS {
@@ -54,7 +55,8 @@ pub(super) fn read(name: String, packed: impl Read) -> Result<Heap> {
         }
     }
     let subject = subject.map(|subject: String| format!(" of {subject}"));
-    let time = date(profile.header.time_nanos).map(|date| format!(" at {date}"));
+    let time = Some(Duration::from_nanos(profile.header.time_nanos)).filter(|time| !time.is_zero());
+    let time = time.and_then(|time| date(UNIX_EPOCH + time)).map(|date| format!(" at {date}"));
     if subject.is_some() || time.is_some() {
         let (subject, time) = (subject.unwrap_or_default(), time.unwrap_or_default());
         heap.notes.insert(0, format!("This is a profile{subject}{time}."));
@@ -62,7 +64,8 @@ pub(super) fn read(name: String, packed: impl Read) -> Result<Heap> {
     Ok(Heap { profile, ..heap })
 }
 
-fn decode(packed: impl Read) -> Result<Profile> {
+/// Undoes any compression.
+pub(super) fn unpack(packed: impl Read) -> Result<Vec<u8>> {
     // The first read comes here, because the decompressor would hide why it failed.
     let mut packed = BufReader::new(packed);
     packed.fill_buf()?;
@@ -71,11 +74,15 @@ fn decode(packed: impl Read) -> Result<Profile> {
     let unpacked = input::decompressed(packed).and_then(input::decompressed);
     let read = unpacked.and_then(|unpacked| unpacked.take(limit + 1).read_to_end(&mut bytes));
     let length = read.context("it is cut or damaged")? as u64;
+    ensure!(length <= limit, "unpacked, it is over the limit of {LARGEST_MIB} MiB");
+    Ok(bytes)
+}
+
+fn decode(bytes: &[u8]) -> Result<Profile> {
     if let Some((_, what)) = OTHER_FORMATS.iter().find(|(start, _)| bytes.starts_with(start)) {
         bail!("it is {what}");
     }
-    ensure!(length <= limit, "unpacked, it is over the limit of {LARGEST_MIB} MiB");
-    Profile::decode(&bytes).map_err(|error| match first_words(&bytes) {
+    Profile::decode(bytes).map_err(|error| match first_words(bytes) {
         Some(words) => anyhow!("it is not a pprof profile, but text that starts {words:?}"),
         None => error.into(),
     })
@@ -88,16 +95,16 @@ fn first_words(bytes: &[u8]) -> Option<String> {
     start.lines().next().filter(|line| is_text && !line.is_empty()).map(str::to_owned)
 }
 
-/// Whether this is a file that the command takes for a heap profile.
-pub(crate) fn is_heap_profile(path: &Path) -> bool {
-    path.is_file() && File::open(path).is_ok_and(|file| decode(file).is_ok())
+pub(super) fn is_pprof(path: &Path) -> bool {
+    let is_whole = |file| unpack(file).is_ok_and(|bytes| decode(&bytes).is_ok());
+    path.is_file() && File::open(path).is_ok_and(is_whole)
 }
 
 /// With `--save folder/*`, the shell puts some other file where the profile's name should be.
 pub(super) fn check_destination(path: &Path) -> Result<()> {
     let has_contents = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
     ensure!(
-        !has_contents || is_heap_profile(path),
+        !has_contents || is_pprof(path),
         "--save would overwrite {}, which is not a pprof file",
         path.display()
     );

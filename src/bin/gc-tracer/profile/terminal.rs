@@ -10,6 +10,7 @@ use std::io::{self, Write};
 
 /// A holder gets its paths if it has one part in this many of the largest one's value.
 const LARGE_PART: i128 = 10;
+const BRIEF_HOLDERS: usize = 3;
 const MOST_CALLERS: usize = 4;
 const MOST_OTHER_HEAPS: usize = 5;
 
@@ -21,9 +22,7 @@ pub(super) fn write(
     options: &Options,
 ) -> io::Result<()> {
     let (first, top) = (&views[0], options.top);
-    writeln!(out, "{}", first.headline)?;
-    first.cautions.iter().try_for_each(|text| writeln!(out, "{text}"))?;
-    heap.notes.iter().try_for_each(|text| writeln!(out, "{}", printable(text)))?;
+    heading(out, heap, views)?;
     allocators(out, stacks, first, top)?;
     match views.get(1).filter(|view| view.base_total.is_some()) {
         Some(growth) => {
@@ -44,13 +43,40 @@ pub(super) fn write(
     other_heaps(out, heap)
 }
 
-/// The `top` functions that allocated most, with the paths to the large ones.
-pub(super) fn allocators(
+/// The heading, and the first few holders at the peak, and at the end if that differs.
+pub(super) fn write_briefly(
     out: &mut impl Write,
+    heap: &Heap,
     stacks: &Stacks,
-    view: &View,
-    top: usize,
+    views: &[View],
 ) -> io::Result<()> {
+    heading(out, heap, views)?;
+    let first_holders = |view: &View| -> Vec<_> {
+        view.allocators()
+            .iter()
+            .take(BRIEF_HOLDERS)
+            .map(|one| (one.call, view.show(one.flat)))
+            .collect()
+    };
+    let mut distinct = views.chunk_by(|a, b| first_holders(a) == first_holders(b));
+    distinct.try_for_each(|same| allocators(out, stacks, &same[0], BRIEF_HOLDERS))
+}
+
+fn heading(out: &mut impl Write, heap: &Heap, views: &[View]) -> io::Result<()> {
+    let mut lines: Vec<_> = heap.history.iter().map(|history| &history.process).collect();
+    // A live file's end and peak both get their line, and the first that can warns of a gap.
+    let moments = if heap.history.is_some() { views } else { &views[..1] };
+    let mut has_warned = false;
+    for view in moments {
+        lines.push(&view.headline);
+        lines.extend(view.unexplained.iter().filter(|_| !std::mem::replace(&mut has_warned, true)));
+    }
+    lines.extend(views[0].roughness.iter().chain(&heap.notes));
+    lines.into_iter().try_for_each(|line| writeln!(out, "{}", printable(line)))
+}
+
+/// The `top` functions that allocated most, with the paths to the large ones.
+fn allocators(out: &mut impl Write, stacks: &Stacks, view: &View, top: usize) -> io::Result<()> {
     let all = view.allocators();
     let Some(largest) = all.iter().map(|holder| holder.flat.abs()).max() else { return Ok(()) };
     writeln!(out, "\n{:>12}{:>8}  allocated by", view.label, "share")?;
@@ -109,7 +135,7 @@ fn describe(stacks: &Stacks, call: Call) -> String {
     }
 }
 
-pub(super) fn other_heaps(out: &mut impl Write, heap: &Heap) -> io::Result<()> {
+fn other_heaps(out: &mut impl Write, heap: &Heap) -> io::Result<()> {
     if !heap.others.is_empty() {
         writeln!(out, "\nOther heaps, each of which can be read by its file's name:")?;
     }

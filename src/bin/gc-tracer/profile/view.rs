@@ -1,8 +1,9 @@
 //! One way to weigh a heap's stacks, such as by what is in use or by what has grown.
 
 use super::Options;
-use super::heap::Heap;
+use super::heap::{Heap, Moment};
 use super::holders::{self, Holder, Weighted};
+use super::live::History;
 use super::stacks::Stacks;
 use crate::output::printable;
 use crate::units::show;
@@ -15,7 +16,7 @@ const NOTABLE_GAP_BYTES: f64 = (32 << 20) as f64;
 const FEW_SAMPLES: i128 = 25;
 
 /// These have pprof's names, and the order of [`SAMPLE_TYPES`].
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub(super) enum SampleType {
     /// All objects that were ever allocated
@@ -25,6 +26,7 @@ pub(super) enum SampleType {
     /// Objects that are still in use
     InuseObjects,
     /// Bytes that are still in use
+    #[default]
     InuseSpace,
 }
 
@@ -38,12 +40,21 @@ impl SampleType {
         SAMPLE_TYPES[self.column()].0
     }
 
+    pub(super) fn is_in_use(self) -> bool {
+        matches!(self, Self::InuseSpace | Self::InuseObjects)
+    }
+
     pub(super) fn is_bytes(self) -> bool {
         matches!(self, Self::InuseSpace | Self::AllocSpace)
     }
 
     pub(super) fn show(self, value: i128) -> String {
         if self.is_bytes() { show::size(value as f64) } else { value.to_string() }
+    }
+
+    /// Takes a count of objects and their bytes.
+    fn among(self, [objects, bytes]: [i64; 2]) -> i64 {
+        if self.is_bytes() { bytes } else { objects }
     }
 
     /// A value for a sentence.
@@ -53,13 +64,18 @@ impl SampleType {
     }
 }
 
+#[derive(Default)]
 pub(super) struct View {
     /// What a tab or a column calls it.
     pub label: &'static str,
     /// Says what is shown, and is ready to print.
     pub headline: String,
-    /// Sentences on how far to trust it, likewise.
-    pub cautions: Vec<String>,
+    /// Says so if much of the resident memory is not in the profile.
+    pub unexplained: Option<String>,
+    /// Says so if it rests on few samples.
+    pub roughness: Option<String>,
+    /// Whether it is of a live file's peak.
+    pub is_peak: bool,
     /// The heap's samples that it is made of.
     pub samples: Range<usize>,
     /// Those that have a value and are in focus.
@@ -75,93 +91,112 @@ pub(super) struct View {
 impl View {
     /// The first is the one that the options ask for.
     pub(super) fn all(heap: &Heap, stacks: &Stacks, options: &Options) -> Vec<Self> {
-        let end = heap.profile.samples.len();
-        let own = |end| Self::of_own(heap, stacks, options, 0..end);
-        match &heap.base {
-            None => vec![own(end)],
-            Some(base) => {
-                let own = own(base.first_sample);
-                let growth = Self::of_growth(heap, stacks, options, &base.name, own.total);
+        let column = options.sample.column();
+        let values: Vec<_> = heap.profile.samples.iter().map(|one| one.values[column]).collect();
+        let own_count = heap.base.as_ref().map_or(values.len(), |base| base.first_sample);
+        let own = Self::at(&heap.moment, &values[..own_count], heap, stacks, options);
+        match (&heap.base, &heap.history) {
+            (Some(base), _) => {
+                let changes = Self::new(stacks, options.sample, &values);
+                let growth = changes.into_growth(options, &base.name, own.total);
                 if base.is_asked_for { vec![growth] } else { vec![own, growth] }
             }
+            (None, Some(History { other, .. })) if options.sample.is_in_use() => {
+                let values: Vec<_> =
+                    other.in_use.iter().map(|&both| options.sample.among(both)).collect();
+                vec![own, Self::at(other, &values, heap, stacks, options)]
+            }
+            _ => vec![own],
         }
     }
 
-    fn new(heap: &Heap, stacks: &Stacks, sample_type: SampleType, samples: Range<usize>) -> Self {
-        let value = |place: usize| heap.profile.samples[place].values[sample_type.column()].into();
-        let in_focus = samples.clone().filter(|&place| stacks.is_in_focus(place));
+    /// Takes the values of the heap's first samples.
+    fn new(stacks: &Stacks, sample_type: SampleType, values: &[i64]) -> Self {
+        let weighted = values.iter().map(|&value| i128::from(value)).enumerate();
         let weighted: Vec<Weighted> =
-            in_focus.map(|place| (place, value(place))).filter(|&(_, value)| value != 0).collect();
+            weighted.filter(|&(place, value)| value != 0 && stacks.is_in_focus(place)).collect();
         Self {
-            label: "",
-            headline: String::new(),
-            cautions: Vec::new(),
-            samples,
+            samples: 0..values.len(),
             total: weighted.iter().map(|(_, value)| value).sum(),
-            base_total: None,
             holders: holders::all(stacks, &weighted),
             weighted,
             sample_type,
+            ..Self::default()
         }
     }
 
-    fn of_own(heap: &Heap, stacks: &Stacks, options: &Options, samples: Range<usize>) -> Self {
+    fn at(
+        moment: &Moment,
+        values: &[i64],
+        heap: &Heap,
+        stacks: &Stacks,
+        options: &Options,
+    ) -> Self {
         let sample_type = options.sample;
-        let values = heap.profile.samples[samples.clone()].iter();
-        let whole: i128 = values.map(|one| i128::from(one.values[sample_type.column()])).sum();
-        let mut view = Self::new(heap, stacks, sample_type, samples);
-        let is_in_use = matches!(sample_type, SampleType::InuseSpace | SampleType::InuseObjects);
-        view.label = if is_in_use { "in use" } else { "allocated" };
-        let resident = heap.resident_bytes.filter(|_| sample_type == SampleType::InuseSpace);
-        let explained = resident.map(|resident| view.compare_with_resident(whole, resident));
-        view.headline =
-            format!("{}{}.", sample_type.describe(whole), explained.unwrap_or_default());
-        if let Some(focus) = &options.focus {
-            let (part, focus) = (sample_type.show(view.total), printable(focus));
-            view.headline +=
-                &format!(" Shown here: the {part} under functions that match {focus}.");
+        let mut view = Self { is_peak: moment.is_peak, ..Self::new(stacks, sample_type, values) };
+        let from = heap.history.as_ref().and_then(|history| history.from);
+        let whole = match moment.all_in_use.filter(|_| from.is_some()) {
+            Some(all) => sample_type.among(all).into(),
+            None => values.iter().map(|&value| i128::from(value)).sum(),
+        };
+        view.headline = sample_type.describe(whole);
+        view.label = if sample_type.is_in_use() { "in use" } else { "allocated" };
+        if let Some(label) = moment.label.filter(|_| sample_type.is_in_use()) {
+            view.label = label;
+            view.headline += &format!(" {label}{}", moment.time);
+        }
+        if let (SampleType::InuseSpace, Some(resident)) = (sample_type, moment.resident_bytes) {
+            view.compare_with_resident(whole as f64, resident.max(1) as f64);
+        }
+        view.headline.push('.');
+        let since = from
+            .map(|age| format!(" allocated after {}", show::rough_time(age.as_secs_f64() * 1e3)));
+        let limits = since.unwrap_or_default() + &describe_focus(options);
+        if !limits.is_empty() {
+            view.headline += &format!(" Shown here: the {}{limits}.", sample_type.show(view.total));
         }
         let period = i128::from(heap.profile.header.period);
-        if sample_type.is_bytes() && period > 1024 && view.total < FEW_SAMPLES * period {
-            let period = show::size(period as f64);
-            view.cautions
-                .push(format!("With one sample in {period}, figures this small are rough."));
-        }
+        let is_rough = sample_type.is_bytes() && period > 1024 && view.total < FEW_SAMPLES * period;
+        view.roughness = is_rough.then(|| {
+            format!(
+                "With one sample in {}, figures this small are rough.",
+                show::size(period as f64)
+            )
+        });
         view
     }
 
-    /// Returns the end of the headline, and adds a caution if much is left unexplained.
-    fn compare_with_resident(&mut self, in_use: i128, resident: u64) -> String {
-        let (in_use, resident) = (in_use as f64, resident.max(1) as f64);
-        let (size, gap) = (show::size(resident), resident - in_use);
-        if gap < 0.0 {
-            return format!(", which is more than the process's {size} of resident memory");
-        }
-        if gap > in_use.max(NOTABLE_GAP_BYTES) {
-            self.cautions.push(format!(
+    fn compare_with_resident(&mut self, in_use: f64, resident: f64) {
+        let gap = resident - in_use;
+        let relation = match gap {
+            ..0.0 => "is more than".to_owned(),
+            _ => format!("explains {} of", show::share(in_use / resident)),
+        };
+        let (size, highest) =
+            (show::size(resident), if self.is_peak { " at its highest" } else { "" });
+        self.headline +=
+            &format!(", which {relation} the process's {size} of resident memory{highest}");
+        self.unexplained = (gap > in_use.max(NOTABLE_GAP_BYTES)).then(|| {
+            format!(
                 "The other {} is not in this profile, so the functions below may not be the cause. \
                  It can be another allocator's (a C library's malloc, or mmap), older than the \
                  sampling, or freed and kept by the allocator.",
                 show::size(gap)
-            ));
-        }
-        let share = show::share(in_use / resident);
-        format!(", which explains {share} of the process's {size} of resident memory")
+            )
+        });
     }
 
-    fn of_growth(heap: &Heap, stacks: &Stacks, options: &Options, base: &str, total: i128) -> Self {
-        let view = Self::new(heap, stacks, options.sample, 0..heap.profile.samples.len());
-        let (change, direction) = (view.total, if view.total < 0 { "less" } else { "more" });
-        let focus =
-            options.focus.as_ref().map(|focus| format!(" under functions that match {focus}"));
+    /// For a view of changes. `total` is what the heap has without its base.
+    fn into_growth(self, options: &Options, base: &str, total: i128) -> Self {
+        let (change, direction) = (self.total, if self.total < 0 { "less" } else { "more" });
         let headline = format!(
-            "{}{}, which is {} {direction} than in {base}.",
+            "{}{}, which is {} {direction} than in {}.",
             options.sample.describe(total),
-            focus.unwrap_or_default(),
-            options.sample.show(change.abs())
+            describe_focus(options),
+            options.sample.show(change.abs()),
+            printable(base)
         );
-        let (headline, base_total) = (printable(&headline).into_owned(), Some(total - change));
-        Self { label: "growth", headline, total, base_total, ..view }
+        Self { label: "growth", headline, total, base_total: Some(total - change), ..self }
     }
 
     /// One of its values, with a sign if it is a change.
@@ -179,4 +214,9 @@ impl View {
     pub(super) fn allocators(&self) -> &[Holder] {
         &self.holders[..self.holders.partition_point(|holder| holder.flat != 0)]
     }
+}
+
+fn describe_focus(options: &Options) -> String {
+    let focus = options.focus.as_deref().map(printable);
+    focus.map(|focus| format!(" under functions that match {focus}")).unwrap_or_default()
 }

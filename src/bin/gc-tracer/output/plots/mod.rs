@@ -173,10 +173,8 @@ fn rings(heap: &HeapSummary, heap_id: &str) -> Vec<Ring> {
     let rings = named.into_iter().enumerate().map(|(place, slow)| {
         let when = tables::moment(in_ms(slow.pause.end()), heap.born);
         let mut text = format!("{} at {when}. {slow}", slow.cause());
-        // Most sentences name their thread already.
-        let thread = slow.explanation.thread.map(|thread| thread.to_string());
-        if let Some(thread) = thread.filter(|thread| !text.contains(thread)) {
-            text += &format!(" The busiest was {thread}.");
+        if let (None, Some(thread)) = (slow.explanation.thread, slow.busiest) {
+            text += &format!(" The busiest in that phase was {thread}.");
         }
         Ring {
             id: format!("{heap_id}-pause-{place}"),

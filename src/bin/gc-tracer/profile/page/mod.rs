@@ -1,5 +1,6 @@
 //! A profile as a page: its summary, its holders, and a flame graph that `flames.js` draws.
 
+mod ages;
 mod tree;
 
 use super::heap::Heap;
@@ -21,6 +22,7 @@ pub(super) fn page(
     sample: SampleType,
 ) -> Result<String> {
     let body = html! {
+        @if let Some(history) = &heap.history { p.note { (printable(&history.process)) } }
         @for note in &heap.notes { p.note { (printable(note)) } }
         @if views.len() > 1 {
             nav.tabs aria-label="Views" {
@@ -28,7 +30,12 @@ pub(super) fn page(
             }
         }
         @for (place, view) in views.iter().enumerate() {
-            section.view hidden[place > 0] { (summary(stacks, view)) }
+            section.view hidden[place > 0] {
+                (summary(stacks, view))
+                @if let Some(history) = &heap.history && sample.is_in_use() && !view.is_peak && heap.base.is_none() {
+                    (ages::chart(history, stacks, view, sample))
+                }
+            }
         }
         (flame_graph(&tree::packed(stacks, views, sample)?))
         @if !heap.others.is_empty() {
@@ -50,7 +57,8 @@ fn summary(stacks: &Stacks, view: &View) -> Markup {
     let (first, rest) = all[..all.len().min(MOST_HOLDERS)].split_at(all.len().min(FIRST_HOLDERS));
     html! {
         p.headline { (view.headline) }
-        @for caution in &view.cautions { p.warning { (caution) } }
+        @if let Some(text) = &view.unexplained { p.warning { (text) } }
+        @if let Some(text) = &view.roughness { p.note { (text) } }
         @if !first.is_empty() { (holders(stacks, view, first)) }
         @if !rest.is_empty() {
             details {

@@ -1,0 +1,214 @@
+//! A live file as a [`Heap`]: what is in use at its end, and what was at its peak.
+
+use super::heap::{Heap, Moment, date, file_name};
+use super::process::Process;
+use super::view::SampleType;
+use crate::dates::Date;
+use crate::period::Bound;
+use crate::units::show;
+use anyhow::{Result, ensure};
+use gc_tracer::profile::live::{Ending, LiveFile, LiveSample, Source, Summary, Weight};
+use gc_tracer::profile::reading::RESIDENT;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// Samples that cover less of what the host allocated than this get a note.
+const NEARLY_ALL: f64 = 0.8;
+
+/// Which samples to show.
+#[derive(Clone, Copy, Default, clap::Args)]
+pub(super) struct Selection {
+    /// From a live file, show what was in use when the heap was largest
+    #[arg(long)]
+    pub peak: bool,
+    /// From a live file, count only what was allocated since this: a time in the heap's life, such
+    /// as 90s or 1h30m, or a date, such as 2027-01-04T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = Bound::parse)]
+    pub from: Option<Bound>,
+}
+
+impl Selection {
+    pub(super) fn is_made(self) -> bool {
+        self.peak || self.from.is_some()
+    }
+}
+
+/// What only a live file tells.
+pub(super) struct History {
+    /// A sentence on the process, and on whether it is alive.
+    pub process: String,
+    /// The peak if the end is shown, and the other way round.
+    pub other: Moment,
+    /// The samples that are still in use: each one's stack, the heap's age at its birth, and its weight.
+    pub held: Vec<(usize, Duration, Weight)>,
+    /// The heap's age now, or at its last sample if it has ended.
+    pub age: Duration,
+    /// The age from which samples count, if some are left out.
+    pub from: Option<Duration>,
+}
+
+/// A live file that has been read, and has no names yet.
+pub(super) struct Candidate {
+    pub name: String,
+    /// `None` if it came through a pipe.
+    pub path: Option<PathBuf>,
+    pub file: LiveFile,
+}
+
+impl Candidate {
+    /// What it has in use, or had at its peak.
+    pub(super) fn bytes(&self, at_peak: bool) -> f64 {
+        self.weight(at_peak).bytes
+    }
+
+    fn weight(&self, at_peak: bool) -> Weight {
+        let mut sum = Weight::default();
+        self.samples(at_peak).for_each(|sample| sum += sample.weight);
+        sum
+    }
+
+    fn samples(&self, at_peak: bool) -> impl Iterator<Item = &LiveSample> {
+        self.file.samples.iter().filter(move |one| if at_peak { one.at_peak } else { one.in_use })
+    }
+
+    /// Its line in a list of heaps.
+    pub(super) fn describe(&self) -> String {
+        let [in_use, peak] = [false, true].map(|at_peak| show::size(self.bytes(at_peak)));
+        let program = self.program();
+        format!("{}: {program}, {in_use} in use, {peak} at its peak", self.name)
+    }
+
+    fn program(&self) -> &str {
+        file_name(&self.file.program).unwrap_or("a program")
+    }
+
+    fn age_at(&self, time: SystemTime) -> Duration {
+        time.duration_since(self.file.summary.started_at).unwrap_or_default()
+    }
+
+    /// `process` is the one that keeps it, if that is known already.
+    pub(super) fn into_heap(
+        self,
+        process: Option<Process>,
+        selection: Selection,
+        sample_type: SampleType,
+    ) -> Result<Heap> {
+        ensure!(
+            sample_type.is_in_use() || !selection.is_made(),
+            "--peak and --from choose among what is in use, so they cannot count {}",
+            sample_type.name()
+        );
+        let Summary { is_alive, process_id, started_at, .. } = self.file.summary;
+        let path = self.path.as_ref().filter(|_| is_alive);
+        let process = process.or_else(|| Process::keeping(path?, process_id));
+        let from = selection.from.and_then(|from| from.age(Date::of(started_at)));
+        let last_sample = self.file.samples.iter().map(|sample| sample.time).max();
+        let end = if is_alive { SystemTime::now() } else { last_sample.unwrap_or(started_at) };
+        let [mut shown, mut other] = self.moments(process.as_ref(), from.unwrap_or_default());
+        if selection.peak {
+            (shown, other) = (other, shown);
+        }
+        let held = self.samples(false).map(|one| (one.stack, self.age_at(one.time), one.weight));
+        let history = History {
+            process: self.describe_process(process.as_ref()),
+            other,
+            held: held.filter(|&(_, age, _)| Some(age) >= from).collect(),
+            age: self.age_at(end),
+            from,
+        };
+        let remarks = self.remarks();
+
+        let Self { name, file: LiveFile { mut profile, peak_time, summary, .. }, .. } = self;
+        for module in &mut profile.modules {
+            let own_path = || vec![PathBuf::from(&module.path)];
+            module.files = process.as_ref().map_or_else(own_path, |one| one.files_of(module));
+        }
+        profile.find_names(&process.map_or_else(|| Path::new("/").into(), |one| one.root()));
+        // The profile becomes what is shown, and says all that we know, since `--save` writes it.
+        for (sample, in_use) in profile.samples.iter_mut().zip(&shown.in_use) {
+            sample.values[SampleType::InuseObjects.column()..].copy_from_slice(in_use);
+        }
+        profile.has_values[..SampleType::InuseObjects.column()].fill(!selection.is_made());
+        let time = peak_time.filter(|_| selection.peak).unwrap_or(end);
+        let header = &mut profile.header;
+        header.time_nanos = time.duration_since(SystemTime::UNIX_EPOCH)?.as_nanos() as u64;
+        header.comments.extend(remarks);
+        let notes = header.comments.iter().map(|text| format!("{}.", text.trim_end_matches('.')));
+        let notes = notes.collect();
+        header.comments.extend(shown.resident_bytes.map(|bytes| format!("{bytes}{RESIDENT}")));
+        if let Source::Guest(tracer) = summary.source {
+            header.comments.push(format!("tracer {tracer}"));
+        }
+        Ok(Heap { name, profile, moment: shown, notes, history: Some(history), ..Heap::default() })
+    }
+
+    /// The end and the peak, with the samples from the age `from` on.
+    fn moments(&self, process: Option<&Process>, from: Duration) -> [Moment; 2] {
+        let LiveFile { summary, peak_time, profile, .. } = &self.file;
+        let [resident, most_resident] = process.map(Process::resident_bytes).unwrap_or_default();
+        let rounded = |weight: Weight| [weight.objects, weight.bytes].map(|one| one.round() as i64);
+        let moment = |at_peak, label: &'static str, resident_bytes| {
+            let mut in_use = vec![Weight::default(); profile.samples.len()];
+            let counted = self.samples(at_peak).filter(|one| self.age_at(one.time) >= from);
+            counted.for_each(|sample| in_use[sample.stack] += sample.weight);
+            let time = peak_time.filter(|_| at_peak).map(|time| {
+                let age = show::rough_time(self.age_at(time).as_secs_f64() * 1e3);
+                format!(" ({age} after the start, at {})", date(time).unwrap_or_default())
+            });
+            Moment {
+                label: Some(label),
+                time: time.unwrap_or_default(),
+                in_use: in_use.into_iter().map(rounded).collect(),
+                all_in_use: Some(rounded(self.weight(at_peak))),
+                resident_bytes,
+                is_peak: at_peak,
+            }
+        };
+        [
+            moment(false, if summary.is_alive { "now" } else { "at the end" }, resident),
+            moment(true, "at the peak", most_resident.or(summary.most_resident_bytes)),
+        ]
+    }
+
+    fn describe_process(&self, process: Option<&Process>) -> String {
+        let Summary { process_id, source, is_alive, ending, .. } = self.file.summary;
+        let id = match process.map(|process| process.id) {
+            Some(outside) if outside != process_id => {
+                format!("{outside}, {process_id} in its container")
+            }
+            _ => process_id.to_string(),
+        };
+        let state = match ending {
+            _ if is_alive => "is running",
+            Ending::Exited => "has exited",
+            Ending::Dropped => "has dropped this profiler",
+            Ending::Replaced => "has gone on to run another program",
+            Ending::None => "was killed, or ended in some other way that we could not see",
+        };
+        let heap = match source {
+            Source::Allocator => "its Rust allocator".to_owned(),
+            Source::Guest(tracer) => format!("its tracer {tracer}"),
+            Source::Malloc => "its malloc".to_owned(),
+            Source::Libgc => "its libgc".to_owned(),
+        };
+        format!("{} (pid {id}) {state}. This is the heap of {heap}.", self.program())
+    }
+
+    /// Sentences on what it lacks.
+    fn remarks(&self) -> Vec<String> {
+        let LiveFile { summary, gaps, profile, .. } = &self.file;
+        let gaps = gaps.iter().map(|gap| format!("This answer is partial. {gap}"));
+        let column = SampleType::AllocSpace.column();
+        let seen: f64 = profile.samples.iter().map(|sample| sample.values[column] as f64).sum();
+        // Below this, the sampling error alone could explain a gap.
+        let least_bytes = profile.header.period.saturating_mul(100);
+        let all = summary.allocated_in_all_bytes.filter(|&all| all > least_bytes);
+        let unseen = all.map(|all| all as f64).filter(|&all| seen < NEARLY_ALL * all).map(|all| {
+            let (share, all) = (show::share(seen / all), show::size(all));
+            format!("The samples cover only {share} of the {all} that this heap has allocated.")
+        });
+        let new = "What C++'s `new` allocates is missing, since the program's allocator has its own: \
+            add libgc_tracer_new.so to LD_PRELOAD, after libgc_tracer_malloc.so.";
+        gaps.chain(unseen).chain(summary.misses_new.then(|| new.to_owned())).collect()
+    }
+}
