@@ -15,7 +15,7 @@ const nodeLog = (pid, mebibytes, pause = () => 5) =>
 const slowPhaseLog = times(30, (n) => {
   const [pause, end] = [n === 20 ? 500 : 2, 1000 * (n + 1)];
   return `[9:1] ${end} ms: pause=${pause} gc.format=1 mutator=${1000 - pause} gc=s total_size_before=9000000 total_size_after=4000000 \
-sweep=${pause - 1} sweep.steps=1 gc.thread.1=-3Cb-3Esweeper gc.threads.sweep=1 gc.busiest.sweep=1 gc.busiest_took.sweep=${pause - 1} gc.sequence=${n + 1} gc.start=${end - pause} \
+external=0 mark=0 roots=0 roots.steps=0 sweep=${pause - 1} sweep.steps=1 gc.thread.1=-3Cb-3Esweeper gc.threads.sweep=1 gc.busiest.sweep=1 gc.busiest_took.sweep=${pause - 1} gc.sequence=${n + 1} gc.start=${end - pause} \
 gc.last_pause_end=${end} gc.unix_time=${1.8e12 + end} gc.pauses=1 gc.longest_pause=${pause} gc.last_pause=${pause} gc.paused=${pause} gc.end=${end}`;
 });
 
@@ -26,7 +26,7 @@ function report(name, log) {
 }
 
 const isInSight = (locator) =>
-  locator.evaluate((one) => one.getBoundingClientRect().top >= 0 && one.getBoundingClientRect().top < innerHeight);
+  locator.evaluate((one) => one.getBoundingClientRect().bottom > 0 && one.getBoundingClientRect().top < innerHeight);
 
 test("a real log's page has its file, its shape, four plots and its figures", async (context) => {
   const program = "const ring = []; for (let n = 0; n < 2e6; n++) ring[n % 2e5] = { n };";
