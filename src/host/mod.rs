@@ -6,6 +6,7 @@
 pub mod environment;
 mod float_environment;
 pub mod fork;
+mod held_file;
 mod interner;
 mod log_file;
 pub(crate) mod output;
@@ -16,6 +17,7 @@ mod resident;
 mod signals;
 
 pub use float_environment::with_default_floats;
+pub(crate) use held_file::HeldFile;
 pub use interner::Interner;
 pub use log_file::LogFile;
 pub use resident::resident_bytes;

@@ -1,8 +1,7 @@
 //! Files that a reader never sees half written, in folders that do not grow without end.
 
 use super::errors::cannot_write;
-use super::held_file::HeldFile;
-use crate::host::without_write_signals;
+use crate::host::{HeldFile, without_write_signals};
 use std::fs::{self, File};
 use std::io;
 #[cfg(unix)]
@@ -25,11 +24,10 @@ pub(super) fn replace(
         let target = follow_links(path)?;
         let mut draft = draft_in(target.parent().unwrap_or(&target))?;
         if let Ok(old) = fs::metadata(path) {
-            let draft = draft.as_file().get()?;
             // Whoever could read the old file can read the new one, as far as we may arrange it.
             #[cfg(unix)]
-            let _ = std::os::unix::fs::fchown(draft, None, Some(old.gid()));
-            let _ = draft.set_permissions(old.permissions());
+            let _ = std::os::unix::fs::fchown(draft.as_file().get()?, None, Some(old.gid()));
+            let _ = draft.as_file().get()?.set_permissions(old.permissions());
         }
         write(draft.as_file_mut())?;
         draft.persist(target).map(drop).map_err(io::Error::from)
@@ -106,7 +104,7 @@ impl Series {
 /// A hidden file in `folder`, which is removed when it is dropped.
 fn draft_in(folder: &Path) -> io::Result<NamedTempFile<HeldFile>> {
     // tempfile's own files are private, but a node exporter usually runs as another user.
-    let create = |path: &Path| File::create_new(path).map(HeldFile::new);
+    let create = |path: &Path| HeldFile::open(File::options().write(true).create_new(true), path);
     tempfile::Builder::new().prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX).make_in(folder, create)
 }
 
@@ -119,4 +117,26 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
         path.push(target);
     }
     Err(io::Error::other("too many levels of symbolic links"))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use std::io::Write;
+    use std::os::fd::{AsRawFd, FromRawFd};
+
+    #[test]
+    fn a_save_neither_writes_nor_closes_a_descriptor_that_the_host_took_meanwhile() {
+        let (folder, hosts) = (tempfile::tempdir().unwrap(), tempfile::tempfile().unwrap());
+        let mut number = -1;
+        let saved = replace(&folder.path().join("saved"), |draft| {
+            // SAFETY: the draft is made to survive this.
+            number = unsafe { libc::dup2(hosts.as_raw_fd(), draft.get()?.as_raw_fd()) };
+            draft.write_all(b"ours")
+        });
+        // SAFETY: the descriptor is ours now.
+        unsafe { File::from_raw_fd(number) }.write_all(b"the host's").unwrap();
+        assert_eq!((saved.is_err(), hosts.metadata().unwrap().len()), (true, 10));
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
 }

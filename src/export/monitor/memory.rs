@@ -2,15 +2,11 @@
 //!
 //! The figures come from Linux's files. Where those are missing, there are none.
 
-use std::fs;
+use crate::host::HeldFile;
 use std::path::{Path, PathBuf};
 
 /// Version 1 writes "no limit" as a number near 2^63.
 const NO_LIMIT_BYTES: u64 = 1 << 62;
-
-fn read_text(path: impl AsRef<Path>) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
-}
 
 /// The number after `key` on a line of `text`.
 fn figure(text: &str, key: &str) -> Option<u64> {
@@ -74,7 +70,10 @@ pub(super) struct Cgroup {
 
 impl Cgroup {
     pub(super) fn of_this_process() -> Option<Self> {
-        Self::find(&read_text("/proc/self/cgroup")?, &read_text("/proc/self/mountinfo")?)
+        Self::find(
+            &HeldFile::read_text("/proc/self/cgroup")?,
+            &HeldFile::read_text("/proc/self/mountinfo")?,
+        )
     }
 
     fn find(memberships: &str, mounts: &str) -> Option<Self> {
@@ -149,16 +148,17 @@ impl Cgroup {
 }
 
 fn number(group: &Path, name: &str) -> Option<u64> {
-    read_text(group.join(name))?.trim().parse().ok()
+    HeldFile::read_text(group.join(name))?.trim().parse().ok()
 }
 
 fn statistics(group: &Path) -> String {
-    read_text(group.join("memory.stat")).unwrap_or_default()
+    HeldFile::read_text(group.join("memory.stat")).unwrap_or_default()
 }
 
 #[cfg(all(test, unix))]
 pub(super) mod tests {
     use super::*;
+    use std::fs;
 
     /// A version 2 group whose files are those in `folder`.
     pub fn cgroup_in(folder: &Path, group: &str) -> Cgroup {

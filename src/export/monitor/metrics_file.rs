@@ -4,8 +4,8 @@ use super::errors::cannot_write;
 use super::files;
 #[cfg(unix)]
 use crate::host::output::{Descriptor, number_named_by};
-use crate::host::{output::without_waiting, without_write_signals};
-use std::fs;
+use crate::host::{HeldFile, without_write_signals};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{self, Path, PathBuf};
 
@@ -60,7 +60,7 @@ impl MetricsFile {
 
 /// A pipe or a device must stay what it is, so it is not replaced. A pipe with no reader gets nothing.
 fn write_through(path: &Path, text: &str) -> io::Result<()> {
-    match without_waiting().write(true).open(path) {
+    match HeldFile::open(File::options().write(true), path) {
         #[cfg(unix)]
         Err(error) if error.raw_os_error() == Some(libc::ENXIO) => Ok(()),
         stream => without_write_signals(|| stream?.write_all(text.as_bytes())),
@@ -93,8 +93,7 @@ struct Writer {
 
 impl Writer {
     fn living(process: &str) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{process}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
+        let stat = HeldFile::read_text(format!("/proc/{process}/stat"))?;
         // The second field is the program's name, in brackets, and can hold any character.
         let (id, mut fields) = (stat.split(' ').next()?, stat.rsplit_once(") ")?.1.split(' '));
         let (state, started) = (fields.next()?, fields.nth(18)?);
@@ -104,7 +103,11 @@ impl Writer {
     /// The process that signed the file, if it still lives.
     fn of(path: &Path) -> Option<Self> {
         let mut start = String::new();
-        fs::File::open(path).ok()?.take(100).read_to_string(&mut start).ok()?;
+        HeldFile::open(File::options().read(true), path)
+            .ok()?
+            .take(100)
+            .read_to_string(&mut start)
+            .ok()?;
         let id = start.strip_prefix(Self::OPENING)?.split_once(',')?.0;
         Self::living(id).filter(|writer| start.starts_with(&writer.signature()))
     }

@@ -24,8 +24,6 @@ mod families;
 mod files;
 mod gauges;
 mod heaps;
-#[cfg(any(feature = "profile", feature = "prometheus", feature = "timeline"))]
-mod held_file;
 mod hung_pauses;
 mod inbox;
 mod log_file;
