@@ -1,16 +1,13 @@
 //! Checks what C passes in, and writes what it gets back.
 
 use crate::results::{Failure, GCT_ERROR_IO, GCT_ERROR_NULL, GCT_ERROR_TOO_SMALL, Result};
-use crate::tracer::gct_reason;
-use gc_tracer::host::without_write_signals;
+use gc_tracer::host::{Interner, without_write_signals};
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::fmt::{self, Display, Write};
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 use std::{io, ptr, slice};
 
 /// A type that C holds by pointer.
@@ -104,22 +101,16 @@ impl Text {
     }
 
     /// A copy that lasts as long as the process. Each text is copied only once.
-    pub(crate) fn registered(&self) -> Result<&'static gct_reason> {
-        static COPIES: Mutex<BTreeMap<&str, &gct_reason>> = Mutex::new(BTreeMap::new());
-        let (text, mut copies) =
-            (self.utf8()?, COPIES.lock().unwrap_or_else(PoisonError::into_inner));
-        if let Some(copy) = copies.get(text) {
-            return Ok(copy);
-        }
-        if text.len() > 1024 || copies.len() >= 4096 {
-            return Err(Failure::invalid(
+    pub(crate) fn registered(&self) -> Result<&'static &'static str> {
+        const LONGEST: usize = 1024;
+        static COPIES: Interner = Interner::new(4096, 4096 * LONGEST);
+        let text = self.utf8()?;
+        (text.len() <= LONGEST).then(|| COPIES.intern(text)).flatten().ok_or_else(|| {
+            Failure::invalid(
                 c"a process can register 4,096 reasons and phase names, of 1,024 bytes each: \
                   use short, fixed texts, with no figures in them",
-            ));
-        }
-        let copy = &*Box::leak(Box::new(gct_reason(Box::leak(text.into()))));
-        copies.insert(copy.0, copy);
-        Ok(copy)
+            )
+        })
     }
 }
 

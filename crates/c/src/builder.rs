@@ -90,7 +90,7 @@ pub extern "C" fn gct_builder_phase(
             }
         };
         phases.by_number[phases.count as usize] =
-            settings.phase(name.registered()?.0, class).map_err(|error| {
+            settings.phase(name.registered()?, class).map_err(|error| {
                 let in_c = error.to_string().replace("Phase::MARKING", "GCT_PHASE_MARKING");
                 Failure::formatted(GCT_ERROR_INVALID, in_c.replace("`Phase`", "`gct_phase`"))
             })?;

@@ -19,7 +19,16 @@ pub struct gct_tracer {
 handles!(gct_tracer from "gct_tracer_new");
 
 /// A text that says why a collection ran. It is never freed.
-pub struct gct_reason(pub(crate) &'static str);
+pub struct gct_reason {
+    _never_made: (),
+}
+
+/// # Safety
+/// `reason` must be null, or come from `gct_reason_register`.
+unsafe fn text_of(reason: *const gct_reason) -> Option<&'static str> {
+    // SAFETY: it is then really a pointer to a registered text, which is never freed.
+    unsafe { reason.cast::<&str>().as_ref().copied() }
+}
 
 /// How far a collection has come at the end of a pause.
 pub type gct_progress = u32;
@@ -38,9 +47,9 @@ pub struct gct_outcome {
     pub kind: gct_kind,
     pub progress: gct_progress,
     /// Why the collection ran, or null.
-    pub reason: Option<&'static gct_reason>,
+    pub reason: *const gct_reason,
     /// Why this kind of collection was chosen, or null.
-    pub collector_reason: Option<&'static gct_reason>,
+    pub collector_reason: *const gct_reason,
     /// The heap before this pause.
     pub before: gct_heap_size,
     /// The heap after it.
@@ -70,8 +79,8 @@ unsafe fn read_outcome(given: *const gct_outcome) -> Result<Outcome> {
         size: 0,
         kind: 0,
         progress: GCT_FINISHED,
-        reason: None,
-        collector_reason: None,
+        reason: ptr::null(),
+        collector_reason: ptr::null(),
         before: HeapSize::new().into(),
         after: HeapSize::new().into(),
         young_bytes_before: GCT_UNKNOWN,
@@ -95,8 +104,11 @@ unsafe fn read_outcome(given: *const gct_outcome) -> Result<Outcome> {
             ));
         }
     };
-    outcome = given.reason.map_or(outcome, |reason| outcome.reason(reason.0));
-    outcome = given.collector_reason.map_or(outcome, |reason| outcome.collector_reason(reason.0));
+    // SAFETY: C can get a reason in no other way.
+    let (reason, collector_reason) =
+        unsafe { (text_of(given.reason), text_of(given.collector_reason)) };
+    outcome = reason.map_or(outcome, |reason| outcome.reason(reason));
+    outcome = collector_reason.map_or(outcome, |reason| outcome.collector_reason(reason));
     let mut set = |bytes, setter: fn(Outcome, u64) -> Outcome| {
         outcome = known(bytes).map_or(outcome, |bytes| setter(outcome, bytes));
     };
@@ -119,7 +131,7 @@ pub extern "C" fn gct_reason_register(
 ) -> gct_result {
     guard(|| {
         let out = need(out)?.write(ptr::null());
-        *out = text.registered()?;
+        *out = ptr::from_ref(text.registered()?).cast();
         Ok(())
     })
 }

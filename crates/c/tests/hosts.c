@@ -164,6 +164,22 @@ static void cancels_a_thread(void) {
   EXPECT(has_finished && result == PTHREAD_CANCELED);
 }
 
+static void *call(void *function) { return (*(void (**)(void))function)(), NULL; }
+
+static void on_a_stack_of(size_t kibibytes, void (*function)(void)) {
+  pthread_t thread;
+  pthread_attr_t settings;
+  pthread_attr_init(&settings);
+  EXPECT(!pthread_attr_setstacksize(&settings, kibibytes << 10));
+  EXPECT(!pthread_create(&thread, &settings, call, &function) && !pthread_join(thread, NULL));
+}
+
+// These sizes are the manual's, which only an optimized library fits. So `.ci/c` runs this one.
+static void has_small_stacks(void) {
+  on_a_stack_of(32, use_a_monitor);
+  on_a_stack_of(96, use_without_a_monitor);
+}
+
 // Once it is set up, any system call but these two kills it.
 static void enters_a_sandbox(void) {
   heap used = new_heap();
@@ -261,6 +277,7 @@ int main(int count, char **arguments) {
   HOST(closes_its_pipe);
   HOST(limits_its_files);
   HOST(cancels_a_thread);
+  HOST(has_small_stacks);
   HOST(enters_a_sandbox);
 #ifdef __GLIBC__
   HOST(enables_traps);

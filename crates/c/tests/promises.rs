@@ -56,6 +56,12 @@ fn a_child_that_was_forked_during_the_clock_s_calibration_runs() {
 }
 
 #[test]
+#[cfg(target_env = "gnu")]
+fn a_child_that_was_forked_at_any_allocation_of_another_thread_runs() {
+    run_host("forks_at_each_malloc");
+}
+
+#[test]
 fn a_closed_pipe_raises_no_signal_in_a_c_host() {
     run_host("closes_its_pipe");
 }
