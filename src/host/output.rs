@@ -16,31 +16,8 @@ pub(crate) fn without_waiting() -> OpenOptions {
 }
 
 /// One `write`, after which the host gets no `SIGPIPE` or `SIGXFSZ` that the write raised.
-#[cfg(target_os = "linux")]
 pub(crate) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
-    let _blocked = super::BlockedSignals::new();
-    // SAFETY: signal sets and times are plain data, and each call gets pointers to our own.
-    unsafe {
-        let (mut earlier, mut ours, no_wait) = std::mem::zeroed();
-        libc::sigpending(&mut earlier);
-        let result = file.write(bytes);
-        if !result.as_ref().is_ok_and(|&written| written == bytes.len()) {
-            // A signal that was pending before is the host's own, and stays.
-            for signal in [libc::SIGPIPE, libc::SIGXFSZ] {
-                if libc::sigismember(&earlier, signal) == 0 {
-                    libc::sigaddset(&mut ours, signal);
-                }
-            }
-            libc::sigtimedwait(&ours, std::ptr::null_mut(), &no_wait);
-        }
-        result
-    }
-}
-
-/// Here only the monitor's threads write, and they block signals for good.
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
-    file.write(bytes)
+    super::without_write_signals(|| file.write(bytes))
 }
 
 #[cfg(unix)]
