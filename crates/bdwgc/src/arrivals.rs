@@ -1,4 +1,4 @@
-//! Finds the last thread to stop.
+//! Finds the last thread to stop, and those for which a pause is still waiting.
 //!
 //! libgc's event THREAD_SUSPENDED says only that it has sent a thread the signal. A thread *arrives*
 //! when it enters libgc's handler for that signal, so we put a handler of ours in front of that one.
@@ -7,49 +7,103 @@
 //! they could not get inside a handler. They take turns with two *stand-ins*, and the collector
 //! then names each stand-in after the thread that used it last.
 
-use crate::keeping_errno;
 use crate::process::Process;
+use crate::threads;
+use gc_tracer::host::atomic::{AtomicU64, Relaxed};
 use gc_tracer::{Recorder, Safepoint, Thread, Tracer};
-use std::ffi::{CStr, c_int, c_void};
-use std::fs::File;
-use std::io::{Read, Write};
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::{mem, ptr};
+
+/// A pause that waits for more threads than this names none of them.
+const MOST_LISTED: usize = 1024;
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 static LIBGCS_HANDLER: OnceLock<Handler> = OnceLock::new();
 
-/// What threads write as they stop. libgc's semaphore orders it before the collector's reads.
+/// What is known of the latest pause. These need no loom model: libgc's signals and its semaphore
+/// order them between the collector and the handlers, and the monitor takes them only as a hint.
 pub(crate) struct Arrivals {
-    /// How many threads have arrived, wrapping. Its lowest bit picks the next one's stand-in.
-    count: AtomicUsize,
-    turns: [Turn; 2],
+    /// 1 from the request to stop until all have. libgc signals a late thread again and again, and
+    /// real-time signals queue up, so that thread can enter the handler many more times afterwards.
+    is_stopping: AtomicU64,
+    signalled: ThreadList,
+    arrived: ThreadList,
+    /// For each stand-in, its safepoint and the thread that used it last, or 0.
+    stand_ins: [(Safepoint, AtomicU64); 2],
 }
 
-/// The part of one stand-in that a signal handler uses.
-struct Turn {
-    safepoint: Safepoint,
-    /// The thread that used it last in this pause, or 0.
-    thread_id: AtomicU32,
+/// Thread ids. Its atomics need no loom model, for the reason that those of [`Arrivals`] need none.
+struct ThreadList {
+    length: AtomicU64,
+    ids: Box<[AtomicU64]>,
+}
+
+impl ThreadList {
+    fn new() -> Self {
+        Self { length: 0.into(), ids: (0..MOST_LISTED).map(|_| 0.into()).collect() }
+    }
+
+    /// Returns how many came before.
+    fn push(&self, id: u64) -> usize {
+        let place = self.length.fetch_add(1, Relaxed) as usize;
+        self.ids.get(place).inspect(|slot| slot.store(id, Relaxed));
+        place
+    }
+
+    fn iter(&self) -> impl Iterator<Item = u64> {
+        let listed = self.ids.get(..self.length.load(Relaxed) as usize);
+        listed.unwrap_or_default().iter().map(|id| id.load(Relaxed))
+    }
+
+    fn contains(&self, id: u64) -> bool {
+        self.iter().any(|listed| listed == id)
+    }
+}
+
+impl Arrivals {
+    /// Notes that libgc has sent a thread the signal. Returns whether it had to do so again.
+    pub(crate) fn signalled(&self, id: u64) -> bool {
+        let is_repeated = self.signalled.contains(id);
+        if !is_repeated {
+            self.signalled.push(id);
+        }
+        is_repeated
+    }
+
+    /// The threads that have been sent the signal, and have not arrived.
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = Thread> {
+        self.signalled.iter().filter(|&id| !self.arrived.contains(id)).map(threads::by_id)
+    }
+
+    fn arrive(&self) {
+        if self.is_stopping.load(Relaxed) == 1 {
+            let id = threads::own_id();
+            let (safepoint, user) = &self.stand_ins[self.arrived.push(id) % 2];
+            safepoint.at_safepoint();
+            // This comes last, so that of two threads with one stand-in, the later to stop is named.
+            user.store(id, Relaxed);
+        }
+    }
 }
 
 /// The collector's side of [`Arrivals`].
 pub(crate) struct StandIns {
     recorders: [Recorder; 2],
-    arrivals: &'static Arrivals,
+    pub arrivals: &'static Arrivals,
 }
 
 impl StandIns {
-    pub(crate) fn new(tracer: &Tracer) -> (Self, &'static Arrivals) {
+    pub(crate) fn new(tracer: &Tracer) -> Self {
         let mut recorders = [(); 2].map(|()| tracer.recorder());
-        let turns = recorders.each_mut().map(|recorder| {
-            recorder.set_thread(Thread::new("", None));
-            Turn { safepoint: recorder.safepoint(), thread_id: AtomicU32::new(0) }
-        });
-        let arrivals = &*Box::leak(Box::new(Arrivals { count: AtomicUsize::new(0), turns }));
-        (Self { recorders, arrivals }, arrivals)
+        let arrivals = Box::leak(Box::new(Arrivals {
+            is_stopping: 0.into(),
+            signalled: ThreadList::new(),
+            arrived: ThreadList::new(),
+            stand_ins: recorders.each_mut().map(|recorder| (recorder.safepoint(), 0.into())),
+        }));
+        Self { recorders, arrivals }
     }
 
     /// Call it before libgc sends `signal`.
@@ -57,19 +111,19 @@ impl StandIns {
         if LIBGCS_HANDLER.get().is_none() {
             wrap_handler(signal);
         }
-        for (recorder, turn) in self.recorders.iter_mut().zip(&self.arrivals.turns) {
-            // A pause that hangs must not be blamed on the threads of the one before.
-            if turn.thread_id.swap(0, Relaxed) != 0 {
-                recorder.set_thread(Thread::new("", None));
-            }
-        }
+        // The threads of the pause before must not be blamed for this one.
+        self.recorders.iter_mut().for_each(|recorder| recorder.set_thread(Thread::new("", None)));
+        self.arrivals.signalled.length.store(0, Relaxed);
+        self.arrivals.arrived.length.store(0, Relaxed);
+        self.arrivals.is_stopping.store(1, Relaxed);
     }
 
     /// Call it while the world is stopped, when no thread can exit. It allocates nothing.
     pub(crate) fn take_names(&mut self) {
-        for (recorder, turn) in self.recorders.iter_mut().zip(&self.arrivals.turns) {
-            if let id @ 1.. = turn.thread_id.load(Relaxed) {
-                recorder.set_thread(other_thread(id));
+        self.arrivals.is_stopping.store(0, Relaxed);
+        for (recorder, (_, user)) in self.recorders.iter_mut().zip(&self.arrivals.stand_ins) {
+            if let id @ 1.. = user.swap(0, Relaxed) {
+                recorder.set_thread(threads::by_id(id));
             }
         }
     }
@@ -92,41 +146,10 @@ fn wrap_handler(signal: c_int) {
 }
 
 unsafe extern "C" fn on_suspend(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    if let Some(Process { arrivals, .. }) = Process::get() {
-        keeping_errno(|| {
-            let (turn, id) = (&arrivals.turns[arrivals.count.fetch_add(1, Relaxed) % 2], own_id());
-            turn.safepoint.at_safepoint();
-            // This comes last, so that of two threads in one turn, the later to stop is named.
-            turn.thread_id.store(id, Relaxed);
-        });
-    }
+    // This makes no system call and has no floats, so it leaves the thread's state as it was.
+    Process::get().inspect(|process| process.arrivals.arrive());
     if let Some(handler) = LIBGCS_HANDLER.get() {
         // SAFETY: it gets what the system would have given it.
         unsafe { handler(signal, info, context) };
     }
-}
-
-pub(crate) fn own_id() -> u32 {
-    // SAFETY: the call takes nothing and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-pub(crate) fn this_thread() -> Thread {
-    let mut name = [0_u8; 16];
-    // SAFETY: the call writes at most 16 bytes.
-    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    thread(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes(), own_id())
-}
-
-fn other_thread(id: u32) -> Thread {
-    let (mut path, mut name) = ([0_u8; 40], [0_u8; 17]);
-    let _ = write!(&mut path[..], "/proc/self/task/{id}/comm");
-    let path = CStr::from_bytes_until_nul(&path).ok().and_then(|path| path.to_str().ok());
-    let length = path.and_then(|path| File::open(path).ok()?.read(&mut name).ok());
-    thread(name[..length.unwrap_or(0)].trim_ascii_end(), id)
-}
-
-/// The system may have cut `name` in the middle of a character.
-fn thread(name: &[u8], id: u32) -> Thread {
-    Thread::new(name.utf8_chunks().next().map_or("", |chunk| chunk.valid()), Some(id.into()))
 }

@@ -9,16 +9,22 @@
 //! PRE_START_WORLD                                                 | the phase "resume"
 //! POST_START_WORLD      the pause ends; without MARK_END, another will follow
 //! RECLAIM_START                                                   | the phase "sweep"
-//! RECLAIM_END           the collection is finished
+//! RECLAIM_END           the collection is finished, and its line is written
 //! ```
 //!
 //! The events START and END are of no use, since incremental mode does not send them.
 
-use crate::arrivals::{self, Arrivals, StandIns};
-use crate::libgc::{Queries, Statistics, event};
+use crate::arrivals::StandIns;
+use crate::libgc::{self, Statistics, call, event};
+use crate::live_bytes::LiveBytes;
+use crate::process::Process;
+use crate::{log, requests, settings, sites, threads};
 use gc_tracer::{HeapSize, Outcome, Phase, PhaseClass, Recorder, Space, Thread, Tracer};
 use std::ffi::c_uint;
+use std::time::{Duration, Instant};
 
+/// After this long, the log says whom a pause is waiting for. libgc aborts after about 15 s.
+const HUNG_AFTER: Duration = Duration::from_secs(3);
 /// Enough for the latest 256 collections.
 const TIMELINE_EVENTS: usize = 1024;
 
@@ -34,12 +40,14 @@ enum Stage {
 
 pub(crate) struct Heap {
     pub tracer: Tracer,
-    libgc: Queries,
+    /// The lines that could not be written, until the keeper takes them for the metrics.
+    pub lost_lines: u64,
     /// libgc counts the bytes of all threads together.
     allocator: Recorder,
     /// It stands for whichever thread is collecting. libgc says nothing of its marker threads.
     collector: Recorder,
-    stand_ins: StandIns,
+    pub stand_ins: StandIns,
+    live_bytes: LiveBytes,
     prepare: Phase,
     resume: Phase,
     sweep: Phase,
@@ -52,35 +60,41 @@ pub(crate) struct Heap {
     /// up and the program ran in between.
     preparing_at_bytes: Option<usize>,
     before: HeapSize,
+    /// When the latest pause began, unless the log already says that it hangs.
+    stopping_since: Option<Instant>,
 }
 
 impl Heap {
-    pub(crate) fn new(libgc: Queries) -> (Self, &'static Arrivals) {
+    pub(crate) fn new() -> Self {
         let mut builder = Tracer::builder();
         let [prepare, resume, sweep] = ["prepare", "resume", "sweep"]
             .map(|name| builder.phase(name, PhaseClass::Pause).expect("the names are valid"));
-        let tracer = builder.cpu_usage(true).timeline(TIMELINE_EVENTS).build();
+        if settings::get(settings::SLOW_PAUSES).is_some() {
+            builder.timeline(TIMELINE_EVENTS);
+        }
+        let awaited = || Process::get().iter().flat_map(|it| it.arrivals.awaited()).collect();
+        let tracer = builder.cpu_usage(true).uncalibrated_clock().awaited_threads(awaited).build();
         // As a worker, it is not taken for a thread that a pause waits for.
         let mut allocator = tracer.recorders().worker();
         allocator.set_thread(Thread::new("all threads", None));
-        let (stand_ins, arrivals) = StandIns::new(&tracer);
-        let heap = Self {
+        Self {
+            lost_lines: 0,
+            stand_ins: StandIns::new(&tracer),
+            live_bytes: LiveBytes::default(),
+            stopping_since: None,
             collector: tracer.recorder(),
             // A forked child leaves out the bytes that are on its parent's lines.
-            counted_bytes: libgc.statistics().allocated_before_collection,
+            counted_bytes: libgc::statistics().allocated_before_collection,
             stage: Stage::Running,
             is_announced_full: false,
             preparing_at_bytes: None,
             before: HeapSize::new(),
             tracer,
-            libgc,
             allocator,
-            stand_ins,
             prepare,
             resume,
             sweep,
-        };
-        (heap, arrivals)
+        }
     }
 
     /// Whether no thread is stopped, and no record is about to be finished.
@@ -90,10 +104,8 @@ impl Heap {
 
     /// Records the bytes that libgc has counted since the last call. The heap must be running.
     pub(crate) fn count_bytes(&mut self) -> Statistics {
-        let statistics = self.libgc.statistics();
-        let total = statistics
-            .allocated_before_collection
-            .wrapping_add(statistics.allocated_since_collection);
+        let statistics = libgc::statistics();
+        let total = statistics.allocated();
         self.allocator.allocated(Space::Old, total.wrapping_sub(self.counted_bytes) as u64);
         self.counted_bytes = total;
         statistics
@@ -121,14 +133,28 @@ impl Heap {
         }
     }
 
+    /// libgc signals a late thread again about every 100 ms, which serves us as a clock.
+    pub(crate) fn on_signal(&mut self, thread_id: u64) {
+        if self.stand_ins.arrivals.signalled(thread_id)
+            && let Some(since) = self.stopping_since.take_if(|since| since.elapsed() > HUNG_AFTER)
+        {
+            let ms = since.elapsed().as_secs_f64() * 1e3;
+            for thread in self.stand_ins.arrivals.awaited() {
+                let _ = log::append(format_args!(
+                    "gc-tracer: A pause has been open for {ms:.1} ms, and is waiting for {thread}."
+                ));
+            }
+        }
+    }
+
     fn begin_pause(&mut self) {
         self.before = size(self.count_bytes());
-        self.collector.set_thread(arrivals::this_thread());
+        self.collector.set_thread(threads::by_id(threads::own_id()));
         if self.preparing_at_bytes.take() == Some(self.counted_bytes) {
             self.collector.lap(self.prepare, 0);
         }
-        self.stand_ins.expect_arrivals((self.libgc.suspend_signal)());
-        self.stage = Stage::Marking;
+        self.stand_ins.expect_arrivals(call!(GC_get_suspend_signal()).unwrap_or_default());
+        (self.stage, self.stopping_since) = (Stage::Marking, Some(Instant::now()));
         self.collector.at_safepoint();
         self.tracer.begin_pause();
     }
@@ -147,14 +173,21 @@ impl Heap {
 
     fn finish(&mut self) {
         self.collector.lap(self.sweep, 0);
-        self.tracer.finish_sweeping(self.outcome().after(size(self.libgc.statistics())));
+        sites::sweep();
+        let mut outcome = self.outcome().after(size(libgc::statistics()));
+        if let Some(bytes) = self.live_bytes.measure() {
+            outcome = outcome.live_bytes(bytes as u64);
+        }
         (self.stage, self.is_announced_full) = (Stage::Running, false);
+        if let Some(collection) = &self.tracer.finish_sweeping(requests::add_to(outcome)) {
+            self.lost_lines += u64::from(log::append(collection.name_value_line()).is_err());
+        }
     }
 
     /// Incremental mode also has partial collections. They keep the marks of earlier ones, and so
     /// free only young objects.
     fn is_full(&self) -> bool {
-        self.is_announced_full || (self.libgc.is_incremental)() == 0
+        self.is_announced_full || call!(GC_is_incremental_mode()) == Some(0)
     }
 
     fn outcome(&self) -> Outcome {

@@ -2,117 +2,114 @@
 //! set and get it, so that the program still has a callback of its own.
 
 use crate::heap::Heap;
-use crate::libgc::{self, Libgc, OnEvent, OnFullCollection, Queries, event};
+use crate::libgc::{self, OnEvent, OnStart, OnThreadEvent, OnWarning, call, event};
 use crate::process::Process;
-use crate::{keeper, keeping_errno, settings};
-use std::ffi::c_uint;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use crate::{log, settings, sites, threads};
+use gc_tracer::host::atomic::{AtomicPtr, AtomicU64, Relaxed};
+use gc_tracer::host::preload::as_guest;
+use std::ffi::{CStr, c_char, c_uint, c_void};
+use std::sync::OnceLock;
+use std::{mem, panic, ptr};
 
-/// It is `None` once we have seen that this program is not to be traced.
-static TRACED: OnceLock<Option<Queries>> = OnceLock::new();
+/// It is set once libgc has our callbacks.
+static TRACED: OnceLock<()> = OnceLock::new();
 
-/// The callbacks that the program believes libgc to have.
-#[derive(Clone, Copy)]
-struct Callbacks {
-    on_event: OnEvent,
-    on_full_collection: OnFullCollection,
+/// Gives libgc our callbacks, the first time that it is called with any output asked for.
+pub(crate) fn attach() {
+    /// It needs no loom model, since it only picks one caller. The others must not wait for that
+    /// one: if the program's `malloc` is libgc's, the C library can bring that very thread here again.
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    if CALLS.fetch_add(1, Relaxed) == 0 && !settings::SETTINGS.is_empty() && libgc::can_be_traced()
+    {
+        // This library has its own copy of the hook, and the default one prints.
+        panic::set_hook(Box::new(|_| ()));
+        settings::export();
+        log::open();
+        sites::start();
+        Process::get_or_create();
+        let theirs = (
+            GC_get_on_collection_event(),
+            GC_get_start_callback(),
+            GC_get_on_thread_event(),
+            GC_get_warn_proc(),
+        );
+        TRACED.get_or_init(|| ());
+        GC_set_on_collection_event(theirs.0);
+        GC_set_start_callback(theirs.1);
+        GC_set_on_thread_event(theirs.2);
+        GC_set_warn_proc(theirs.3);
+    }
 }
 
-/// It is locked only under libgc's lock, so no thread is ever stopped while it holds this.
-static PROGRAMS: Mutex<Callbacks> =
-    Mutex::new(Callbacks { on_event: None, on_full_collection: None });
-
-fn programs() -> MutexGuard<'static, Callbacks> {
-    PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Finds libgc, and the first time gives it our callbacks. Without queries, it is not traced.
-pub(crate) fn attach() -> Option<(&'static Libgc, Option<Queries>)> {
-    let libgc = keeping_errno(libgc::find)?;
-    Some((libgc, *TRACED.get_or_init(|| keeping_errno(|| install(libgc)))))
-}
-
-fn install(libgc: &Libgc) -> Option<Queries> {
-    let queries = libgc.queries.filter(|_| settings::ask_for_tracing())?;
-    let (set_on_event, set_on_full) = (libgc.set_on_event?, libgc.set_on_full_collection?);
-    *programs() = Callbacks {
-        on_event: libgc.get_on_event?(),
-        on_full_collection: libgc.get_on_full_collection?(),
-    };
-    settings::anchor_paths();
-    keeper::tie_to_this_thread();
-    Process::forget_at_fork();
-    // This library has its own copy of the hook, and the default one prints.
-    panic::set_hook(Box::new(|_| ()));
-    set_on_event(Some(on_event));
-    set_on_full(Some(on_full_collection));
-    Some(queries)
-}
-
-extern "C" fn on_event(event: c_uint) {
-    record(event == event::PRE_STOP_WORLD, |heap| heap.on_event(event));
-    let theirs = programs().on_event;
-    theirs.inspect(|theirs| theirs(event));
-}
-
-extern "C" fn on_full_collection() {
-    // Theirs comes first, so that its time is in no phase of libgc's.
-    let theirs = programs().on_full_collection;
-    theirs.inspect(|theirs| theirs());
-    record(true, Heap::on_full_collection);
-}
-
-/// Gives an event to the heap. Only one at which all threads run may allocate or start threads.
-fn record(is_world_running: bool, update: impl FnOnce(&mut Heap)) {
-    let Some(&Some(queries)) = TRACED.get() else { return };
-    let work = AssertUnwindSafe(|| {
-        if is_world_running {
-            update(&mut keeper::watched_heap(Process::get_or_create(queries)));
-        } else if let Some(process) = Process::get() {
-            update(&mut process.heap());
-        }
-    });
-    // A fault of ours must not end the program.
-    let _ = keeping_errno(|| panic::catch_unwind(work));
-}
-
-/// Catches a libgc that is loaded after us, or used by a library that is initialised before us.
-#[unsafe(no_mangle)]
-extern "C" fn GC_init() {
-    attach().and_then(|(libgc, _)| libgc.init).inspect(|init| init());
-}
-
-/// Defines the replacements for the setter and the getter of one callback.
+/// Replaces the setter and the getter of one callback, so that libgc calls `$ours`.
 macro_rules! replace_accessors {
-    ($field:ident: $type:ty, $set:ident = $original_set:ident, $get:ident = $original_get:ident) => {
+    ($set:ident, $get:ident, $programs:ident: $type:ty, $ours:ident) => {
+        /// The callback that the program believes libgc to have. It needs no loom model, since it
+        /// is only a function's address, and libgc's own setter then takes libgc's lock.
+        static $programs: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
         #[unsafe(no_mangle)]
-        extern "C" fn $set(callback: $type) {
-            match attach() {
-                Some((_, Some(queries))) => queries.under_lock(&|| programs().$field = callback),
-                Some((Libgc { $original_set: Some(set), .. }, None)) => set(callback),
-                _ => {}
-            }
+        extern "C" fn $set(theirs: $type) {
+            $programs.store(theirs.map_or_default(|theirs| theirs as *mut ()), Relaxed);
+            call!($set(if TRACED.get().is_some() { Some($ours) } else { theirs }));
         }
 
         #[unsafe(no_mangle)]
         extern "C" fn $get() -> $type {
-            let (libgc, traced) = attach()?;
-            let Some(queries) = traced else { return libgc.$original_get?() };
-            let callback = std::cell::Cell::new(None);
-            queries.under_lock(&|| callback.set(programs().$field));
-            callback.get()
+            match TRACED.get() {
+                // SAFETY: the setter stored a value of this type.
+                Some(()) => unsafe { mem::transmute::<*mut (), $type>($programs.load(Relaxed)) },
+                None => call!($get())?,
+            }
         }
     };
 }
 
-replace_accessors!(
-    on_event: OnEvent,
-    GC_set_on_collection_event = set_on_event,
-    GC_get_on_collection_event = get_on_event
-);
-replace_accessors!(
-    on_full_collection: OnFullCollection,
-    GC_set_start_callback = set_on_full_collection,
-    GC_get_start_callback = get_on_full_collection
-);
+replace_accessors!(GC_set_on_collection_event, GC_get_on_collection_event, ON_EVENT: OnEvent, on_event);
+replace_accessors!(GC_set_start_callback, GC_get_start_callback, ON_START: OnStart, on_start);
+replace_accessors!(GC_set_on_thread_event, GC_get_on_thread_event, ON_THREAD: OnThreadEvent, on_thread);
+replace_accessors!(GC_set_warn_proc, GC_get_warn_proc, ON_WARNING: OnWarning, on_warning);
+
+extern "C-unwind" fn on_event(event: c_uint) {
+    record(event == event::PRE_STOP_WORLD, |heap| heap.on_event(event));
+    GC_get_on_collection_event().inspect(|theirs| theirs(event));
+}
+
+extern "C-unwind" fn on_start() {
+    // Theirs comes first, so that its time is in no phase of libgc's.
+    GC_get_start_callback().inspect(|theirs| theirs());
+    record(true, Heap::on_full_collection);
+}
+
+extern "C-unwind" fn on_thread(event: c_uint, thread: *mut c_void) {
+    if event == event::THREAD_SUSPENDED {
+        // SAFETY: libgc has just signalled the thread, which needs libgc's lock to exit.
+        record(false, |heap| heap.on_signal(unsafe { threads::id_of(thread as _) }));
+    }
+    GC_get_on_thread_event().inspect(|theirs| theirs(event, thread));
+}
+
+/// libgc can run out of memory with much of its heap free, so the log's sizes may not show that.
+extern "C-unwind" fn on_warning(format: *const c_char, argument: usize) {
+    // SAFETY: libgc passes one of its string constants.
+    if unsafe { CStr::from_ptr(format) }.to_bytes().ends_with(b"Returning NULL!\n") {
+        as_guest(|| log::append("GC Warning: Out of Memory! Returning NULL!"));
+    }
+    GC_get_warn_proc().inspect(|theirs| theirs(format, argument));
+}
+
+/// Gives an event to the heap. Only one at which all threads run may allocate or start threads.
+fn record(is_world_running: bool, update: impl FnOnce(&mut Heap)) {
+    as_guest(|| {
+        let process =
+            if is_world_running { Some(Process::get_or_create()) } else { Process::get() };
+        process.map(|process| update(&mut process.heap()))
+    });
+}
+
+/// Catches a libgc that is loaded after us, or used by a library that is initialised before us.
+#[unsafe(no_mangle)]
+extern "C-unwind" fn GC_init() {
+    as_guest(attach);
+    call!(GC_init());
+}

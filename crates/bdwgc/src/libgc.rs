@@ -1,8 +1,9 @@
 //! What we use of libgc's headers. It is looked up at run time, so that we build and load without it.
 
-use std::ffi::{CStr, CString, c_int, c_uint, c_void};
+use gc_tracer::host::atomic::{AtomicPtr, Relaxed};
+use gc_tracer::host::preload::{as_guest, definition_in};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
-use std::{mem, ptr};
 
 /// The values of `GC_EventType` that we act on.
 pub(crate) mod event {
@@ -16,11 +17,8 @@ pub(crate) mod event {
     pub(crate) const POST_STOP_WORLD: c_uint = 7;
     pub(crate) const PRE_START_WORLD: c_uint = 8;
     pub(crate) const POST_START_WORLD: c_uint = 9;
+    pub(crate) const THREAD_SUSPENDED: c_uint = 10;
 }
-
-pub(crate) type OnEvent = Option<extern "C" fn(c_uint)>;
-pub(crate) type OnFullCollection = Option<extern "C" fn()>;
-type UnderLock = extern "C" fn(*mut c_void) -> *mut c_void;
 
 /// The first fields of `GC_prof_stats_s`, which every version has. The sums of bytes wrap.
 #[derive(Clone, Copy, Default)]
@@ -36,100 +34,152 @@ pub(crate) struct Statistics {
     pub allocated_before_collection: usize,
 }
 
-/// libgc's own versions of the functions that we replace. One is absent if it is too old for it.
-pub(crate) struct Libgc {
-    pub init: Option<extern "C" fn()>,
-    pub set_on_event: Option<extern "C" fn(OnEvent)>,
-    pub get_on_event: Option<extern "C" fn() -> OnEvent>,
-    pub set_on_full_collection: Option<extern "C" fn(OnFullCollection)>,
-    pub get_on_full_collection: Option<extern "C" fn() -> OnFullCollection>,
-    /// It is absent before version 8, and in a build without threads.
-    pub queries: Option<Queries>,
-}
-
-/// The functions that we only call. None takes libgc's lock, except `call_with_lock`.
-#[derive(Clone, Copy)]
-pub(crate) struct Queries {
-    statistics: unsafe extern "C" fn(*mut Statistics, usize) -> usize,
-    call_with_lock: extern "C" fn(UnderLock, *mut c_void) -> *mut c_void,
-    pub is_incremental: extern "C" fn() -> c_int,
-    pub suspend_signal: extern "C" fn() -> c_int,
-}
-
-impl Queries {
-    /// Without libgc's lock, each field is a recent value, and they may not be of one moment.
-    pub(crate) fn statistics(&self) -> Statistics {
-        let mut statistics = Statistics::default();
-        // SAFETY: it copies words from libgc's variables, and no more bytes than it is told.
-        unsafe { (self.statistics)(&mut statistics, size_of::<Statistics>()) };
-        statistics
+impl Statistics {
+    pub(crate) fn allocated(&self) -> usize {
+        self.allocated_before_collection.wrapping_add(self.allocated_since_collection)
     }
+}
 
-    pub(crate) fn under_lock(&self, mut work: &dyn Fn()) {
-        extern "C" fn run(work: *mut c_void) -> *mut c_void {
-            // SAFETY: libgc passes on the pointer below, which outlives the call.
-            unsafe { (*work.cast::<&dyn Fn()>())() };
-            ptr::null_mut()
+pub(crate) type Object = *mut c_void;
+pub(crate) type OnEvent = Option<extern "C-unwind" fn(c_uint)>;
+pub(crate) type OnStart = Option<extern "C-unwind" fn()>;
+pub(crate) type OnThreadEvent = Option<extern "C-unwind" fn(c_uint, *mut c_void)>;
+pub(crate) type OnWarning = Option<extern "C-unwind" fn(*const c_char, usize)>;
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        /// libgc's own definitions. One is absent if libgc is too old for it, or has no threads.
+        /// The program's finalizers and callbacks may unwind through the functions.
+        #[allow(non_snake_case)]
+        pub(crate) struct Libgc {
+            $(pub $name: Option<extern "C-unwind" fn($($argument),*) $(-> $result)?>,)*
+            /// The first words of a far larger struct. They need no loom model, since we only read
+            /// them, under libgc's lock.
+            GC_arrays: Option<&'static [AtomicPtr<()>; 64]>,
         }
-        (self.call_with_lock)(run, (&raw mut work).cast());
-    }
+
+        impl Libgc {
+            /// # Safety
+            /// `scope` must be `RTLD_NEXT`, or a handle that is never closed.
+            unsafe fn in_scope(scope: *mut c_void) -> Self {
+                // SAFETY: the caller vouches for the scope. Each name ends in its one zero byte, and
+                // each field has the type that libgc gives the definition of that name.
+                unsafe {
+                    let name = |name: &'static str| CStr::from_bytes_with_nul_unchecked(name.as_bytes());
+                    Self {
+                        $($name: definition_in(scope, name(concat!(stringify!($name), "\0"))),)*
+                        GC_arrays: definition_in(scope, c"GC_arrays"),
+                    }
+                }
+            }
+        }
+    };
 }
 
-/// Every libgc has this function, and we do not replace it.
-const LANDMARK: &CStr = c"GC_get_version";
+functions! {
+    // We replace these, and pass on to them what the program gave us.
+    GC_init();
+    GC_gcollect();
+    GC_gcollect_and_unmap();
+    GC_set_max_heap_size(usize);
+    GC_set_on_collection_event(OnEvent);
+    GC_get_on_collection_event() -> OnEvent;
+    GC_set_start_callback(OnStart);
+    GC_get_start_callback() -> OnStart;
+    GC_set_on_thread_event(OnThreadEvent);
+    GC_get_on_thread_event() -> OnThreadEvent;
+    GC_set_warn_proc(OnWarning);
+    GC_get_warn_proc() -> OnWarning;
+    GC_malloc(usize) -> Object;
+    GC_malloc_atomic(usize) -> Object;
+    GC_malloc_uncollectable(usize) -> Object;
+    GC_malloc_atomic_uncollectable(usize) -> Object;
+    GC_malloc_ignore_off_page(usize) -> Object;
+    GC_malloc_atomic_ignore_off_page(usize) -> Object;
+    GC_malloc_explicitly_typed(usize, usize) -> Object;
+    GC_malloc_explicitly_typed_ignore_off_page(usize, usize) -> Object;
+    GC_gcj_malloc(usize, *mut c_void) -> Object;
+    GC_finalized_malloc(usize, *mut c_void) -> Object;
+    GC_realloc(Object, usize) -> Object;
+    GC_free(Object);
+    // We only call these. None takes libgc's lock.
+    GC_base(Object) -> Object;
+    GC_size(Object) -> usize;
+    GC_is_marked(Object) -> c_int;
+    GC_get_prof_stats_unsafe(&mut Statistics, usize) -> usize;
+    GC_enumerate_reachable_objects_inner(extern "C" fn(Object, usize, &mut usize), &mut usize);
+    GC_is_incremental_mode() -> c_int;
+    GC_get_suspend_signal() -> c_int;
+}
+
+/// Calls libgc's own version of a function, or gives `None` if there is none.
+macro_rules! call {
+    ($name:ident($($argument:expr),*)) => {
+        $crate::libgc::find().and_then(|libgc| libgc.$name).map(|function| function($($argument),*))
+    };
+}
+pub(crate) use call;
+
+/// The libgc that is loaded, if there is one yet.
+#[inline]
+pub(crate) fn find() -> Option<&'static Libgc> {
+    static FOUND: OnceLock<Libgc> = OnceLock::new();
+    /// The search takes the loader's lock, so it must not run inside the `OnceLock`'s.
+    #[cold]
+    fn search() -> Option<&'static Libgc> {
+        let scope = if is_linked() { libc::RTLD_NEXT } else { open_plugins_copy()? };
+        // SAFETY: nobody closes that handle.
+        let libgc = unsafe { Libgc::in_scope(scope) };
+        Some(FOUND.get_or_init(|| libgc))
+    }
+    FOUND.get().or_else(|| as_guest(search)?)
+}
+
+/// Whether libgc has all that we need, as version 8 does if it was built with threads.
+pub(crate) fn can_be_traced() -> bool {
+    find().is_some_and(|it| {
+        it.GC_is_incremental_mode.is_some() && it.GC_get_prof_stats_unsafe.is_some()
+    })
+}
+
+/// Without libgc's lock, each field is a recent value, and they may not be of one moment.
+pub(crate) fn statistics() -> Statistics {
+    let mut statistics = Statistics::default();
+    call!(GC_get_prof_stats_unsafe(&mut statistics, size_of::<Statistics>()));
+    statistics
+}
+
+pub(crate) fn private_words() -> Option<[usize; 64]> {
+    Some(find()?.GC_arrays?.each_ref().map(|word| word.load(Relaxed).addr()))
+}
 
 /// Whether the program, or a library that it links, links libgc.
 pub(crate) fn is_linked() -> bool {
-    !symbol(libc::RTLD_NEXT, LANDMARK).is_null()
+    // SAFETY: the scope is one that `dlsym` knows.
+    unsafe { has_libgc(libc::RTLD_NEXT) }
 }
 
-/// The libgc that is loaded, if there is one yet.
-pub(crate) fn find() -> Option<&'static Libgc> {
-    static FOUND: OnceLock<Libgc> = OnceLock::new();
-    if FOUND.get().is_none() {
-        // The search takes the loader's lock, so it must not run inside the `OnceLock`'s.
-        let scope = if is_linked() { libc::RTLD_NEXT } else { open_plugins_copy()? };
-        let _ = FOUND.set(Libgc::in_scope(scope));
-    }
-    FOUND.get()
-}
-
-impl Libgc {
-    fn in_scope(scope: *mut c_void) -> Self {
-        // SAFETY: each field has the type that libgc gives the function of that name.
-        unsafe {
-            let queries = || {
-                Some(Queries {
-                    statistics: function(scope, c"GC_get_prof_stats_unsafe")?,
-                    call_with_lock: function(scope, c"GC_call_with_alloc_lock")?,
-                    is_incremental: function(scope, c"GC_is_incremental_mode")?,
-                    suspend_signal: function(scope, c"GC_get_suspend_signal")?,
-                })
-            };
-            Self {
-                init: function(scope, c"GC_init"),
-                set_on_event: function(scope, c"GC_set_on_collection_event"),
-                get_on_event: function(scope, c"GC_get_on_collection_event"),
-                set_on_full_collection: function(scope, c"GC_set_start_callback"),
-                get_on_full_collection: function(scope, c"GC_get_start_callback"),
-                queries: queries(),
-            }
-        }
-    }
+/// # Safety
+/// `scope` must be `RTLD_NEXT` or an open handle.
+unsafe fn has_libgc(scope: *mut c_void) -> bool {
+    // SAFETY: the address is not used. Every libgc has this function, and we do not replace it.
+    unsafe { definition_in::<*const ()>(scope, c"GC_get_version").is_some() }
 }
 
 /// A handle to a libgc that came with a plugin. The plugin's calls reach our replacements, although
 /// its libgc is in no scope that we share. The handle stays open, since we keep its functions.
 fn open_plugins_copy() -> Option<*mut c_void> {
     loaded_libraries().into_iter().find_map(|path| {
-        // SAFETY: with these flags, it loads nothing and runs no code.
-        let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        if library.is_null() || !symbol(library, LANDMARK).is_null() {
-            return (!library.is_null()).then_some(library);
+        // SAFETY: with these flags, `dlopen` loads nothing and runs no code. The handle is open
+        // while we search it, and `dlclose` gives back only the reference that we have just taken.
+        unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            if !library.is_null() && !has_libgc(library) {
+                libc::dlclose(library);
+                return None;
+            }
+            (!library.is_null()).then_some(library)
         }
-        // SAFETY: this gives back the reference that we have just taken.
-        unsafe { libc::dlclose(library) };
-        None
     })
 }
 
@@ -145,23 +195,4 @@ fn loaded_libraries() -> Vec<CString> {
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
     // The first is the program itself, whose scope has our replacements.
     paths.into_iter().skip(1).rev().collect()
-}
-
-/// # Safety
-/// `F` must be the type of a pointer to the function `name`.
-unsafe fn function<F>(scope: *mut c_void, name: &CStr) -> Option<F> {
-    let address = symbol(scope, name);
-    // SAFETY: the caller vouches for the type.
-    (!address.is_null()).then(|| unsafe { mem::transmute_copy(&address) })
-}
-
-/// The address of `name`, or null. `scope` is `RTLD_NEXT` or an open handle.
-pub(crate) fn symbol(scope: *mut c_void, name: &CStr) -> *mut c_void {
-    // SAFETY: the name ends in a zero byte, and the scope is valid.
-    unsafe {
-        let address = libc::dlsym(scope, name.as_ptr());
-        // The program must not find our failure in its own next call of this.
-        libc::dlerror();
-        address
-    }
 }

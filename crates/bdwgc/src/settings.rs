@@ -1,36 +1,44 @@
-//! The environment variables. `MonitorBuilder::from_env` interprets them.
+//! The environment variables.
 
+use crate::threads;
+use gc_tracer::host::preload;
 use std::env;
-use std::ffi::{CString, OsString};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
-/// `GC_TRACER_PROFILES` is not among them, since libgc tells of no allocation sites.
-const VARIABLES: [&str; 3] = ["GC_TRACER_LOG", "GC_TRACER_METRICS", "GC_TRACER_SLOW_PAUSES"];
+pub(crate) const LOG: &str = "GC_TRACER_LOG";
+pub(crate) const LIVE: &str = "GC_TRACER_LIVE";
+pub(crate) const METRICS: &str = "GC_TRACER_METRICS";
+pub(crate) const SLOW_PAUSES: &str = "GC_TRACER_SLOW_PAUSES";
 
-fn paths() -> impl Iterator<Item = (&'static str, OsString)> {
-    let set = VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
-    set.filter(|(_, path)| !path.is_empty())
+/// The variables that were set when the program was loaded, with their paths made absolute.
+pub(crate) static SETTINGS: LazyLock<Vec<(&str, OsString)>> = LazyLock::new(|| {
+    let set = [LOG, LIVE, METRICS, SLOW_PAUSES].map(|name| Some((name, preload::variable(name)?)));
+    set.into_iter()
+        .flatten()
+        .map(|(name, path)| (name, current_folder().join(path).into()))
+        .collect()
+});
+
+pub(crate) fn get(name: &str) -> Option<&'static OsString> {
+    SETTINGS.iter().find(|(set, _)| *set == name).map(|(_, path)| path)
 }
 
-/// Whether any output is asked for. Those of a set-user-id program are not its caller's to choose.
-pub(crate) fn ask_for_tracing() -> bool {
-    // SAFETY: the call only reads what the kernel passed to the process.
-    paths().next().is_some() && unsafe { libc::getauxval(libc::AT_SECURE) } == 0
-}
-
-/// Makes relative paths absolute, so that a child in another folder still finds the same files.
-pub(crate) fn anchor_paths() {
-    let Ok(folder) = env::current_dir() else { return };
-    // In these variables, a percent sign is written twice.
+/// As these variables write it, with each percent sign twice.
+fn current_folder() -> PathBuf {
+    let folder = env::current_dir().unwrap_or_default();
     let pieces: Vec<_> = folder.as_os_str().as_bytes().split(|&byte| byte == b'%').collect();
-    let folder = pieces.join(&b"%%"[..]);
-    for (name, path) in paths().filter(|(_, path)| Path::new(path).is_relative()) {
-        let path = [&folder, &b"/"[..], path.as_bytes()].concat();
-        if let (Ok(name), Ok(path)) = (CString::new(name), CString::new(path)) {
-            // SAFETY: the variable exists, so this replaces one pointer and frees nothing that
-            // another thread could be reading.
-            unsafe { libc::setenv(name.as_ptr(), path.as_ptr(), 1) };
+    OsString::from_vec(pieces.join(&b"%%"[..])).into()
+}
+
+/// Passes the absolute paths on, so that a child in another folder still finds the same files.
+pub(crate) fn export() {
+    if threads::all().is_ok_and(|all| all.count() == 1) {
+        for (name, path) in SETTINGS.iter().filter(|(name, _)| env::var_os(name).is_some()) {
+            // SAFETY: the process has no other thread, which could be reading the environment.
+            unsafe { env::set_var(name, path) };
         }
     }
 }
