@@ -14,9 +14,14 @@ const nodeLog = (pid, mebibytes, pause = () => 5) =>
 /** A heap of ours with dates, in which one thread makes the 21st collection's phase slow. */
 const slowPhaseLog = times(30, (n) => {
   const [pause, end] = [n === 20 ? 500 : 2, 1000 * (n + 1)];
-  return `[9:1] ${end} ms: pause=${pause} gc.format=1 mutator=${1000 - pause} gc=s total_size_before=9000000 total_size_after=4000000 \
-external=0 mark=0 roots=0 roots.steps=0 sweep=${pause - 1} sweep.steps=1 gc.thread.1=-3Cb-3Esweeper gc.threads.sweep=1 gc.busiest.sweep=1 gc.busiest_took.sweep=${pause - 1} gc.sequence=${n + 1} gc.start=${end - pause} \
-gc.last_pause_end=${end} gc.unix_time=${1.8e12 + end} gc.pauses=1 gc.longest_pause=${pause} gc.last_pause=${pause} gc.paused=${pause} gc.end=${end}`;
+  return `[9:1] ${end} ms: pause=${pause}.000 gc.format=1 mutator=${1000 - pause}.000 gc=s total_size_before=9000000 total_size_after=4000000 \
+holes_size_before=0 holes_size_after=0 allocated=5000000 promoted=0 steps_count=0 steps_took=0.000 scavenge_throughput=1.000 \
+new_space_allocation_throughput=1.000 external=0.000 mark=0.000 sweep=${pause - 1}.000 sweep.steps=1 gc.sequence=${n + 1} gc.reason=full \
+gc.start=${end - pause}.000 gc.last_pause_end=${end}.000 gc.unix_time=${1.8e12 + end}.000 gc.pauses=1 gc.longest_pause=${pause}.000 \
+gc.last_pause=${pause}.000 gc.paused=${pause}.000 gc.thread.1=-3Cb-3Esweeper gc.threads.sweep=1 gc.busiest.sweep=1 \
+gc.busiest_took.sweep=${pause - 1}.000 \
+gc.mutator_steps_took=0.000 gc.allocated_young=5000000 gc.allocated_old=0 gc.allocated_external=0 gc.marked=0 \
+gc.longest_step=0.000 gc.end=${end}.000`;
 });
 
 /** Writes a log and its page, and returns the report's JSON. */
