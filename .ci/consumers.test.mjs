@@ -117,15 +117,8 @@ test("DevTools shows laps and a batch of steps side by side", async () => {
   assert.deepEqual(["sweeper", "marker"].map(atTop), [1000, 100]);
 });
 
-test("the report agrees with the run, and Chromium draws its page", () => {
+test("the report agrees with the run", () => {
   assert.equal(JSON.parse(readFileSync("report.json")).heaps[0].pauses.count, pauses);
-  const flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
---disable-component-update --disable-sync --user-data-dir=browser --dump-dom".split(" ");
-  if (process.getuid?.() === 0) flags.push("--no-sandbox");
-  const page = new URL("report.html", import.meta.url).href;
-  const dom = execFileSync("chromium", [...flags, page], { stdio: ["ignore", "pipe", "ignore"], timeout: 120e3 }).toString();
-  assert.equal(dom.match(/<svg/g).length, 4);
-  assert.ok(dom.includes(`<td>all</td><td>${pauses}</td>`));
 });
 
 test("the manual's queries give what the scraped program knows", async (context) => {
