@@ -52,7 +52,6 @@ impl WatchedProfiler {
     }
 
     /// Keeps a live file in `folder`, and starts sampling unless the program has.
-    #[allow(dead_code)]
     pub(crate) fn keep_live_file(&self, folder: &Path) -> io::Result<()> {
         match (self.samples.upgrade(), self.heap) {
             (Some(samples), Some(heap)) => guest::keep_live_file(heap, &samples, folder),

@@ -112,7 +112,14 @@ impl Recorder {
     /// Records a step that the host timed, and the bytes that it processed.
     #[inline(always)]
     pub fn step(&mut self, phase: Phase, duration: Duration, bytes: u64) {
-        let (slot, time) = (self.phase_ids.slot(phase), Nanos::from(duration));
+        self.step_nanos(phase, Nanos::from(duration).0, bytes);
+    }
+
+    /// The same for the C library, which would have to divide its nanoseconds to make a `Duration`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn step_nanos(&mut self, phase: Phase, nanos: u64, bytes: u64) {
+        let (slot, time) = (self.phase_ids.slot(phase), Nanos(nanos));
         let notice = || {
             if !self.shared.pause.clock().is_paused() {
                 self.nesting.count(time);

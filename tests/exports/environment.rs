@@ -1,17 +1,23 @@
 //! Settings from environment variables, in a process whose allocator is not wrapped.
 
 use crate::common::*;
-use crate::process::in_own_process;
+use crate::process::{in_own_process, limit_files_to};
 use crate::profiles::names_in;
 use gc_tracer::monitor::MonitorBuilder;
+use gc_tracer::profile::live::Summary;
 use gc_tracer::profile::{Frame, GuestProfiler};
 use gc_tracer::{ManualClock, Outcome, Tracer};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::{env, fs};
 
-const VARIABLES: [&str; 4] =
-    ["GC_TRACER_LOG", "GC_TRACER_METRICS", "GC_TRACER_SLOW_PAUSES", "GC_TRACER_PROFILES"];
+const VARIABLES: [&str; 5] = [
+    "GC_TRACER_LOG",
+    "GC_TRACER_METRICS",
+    "GC_TRACER_SLOW_PAUSES",
+    "GC_TRACER_PROFILES",
+    "GC_TRACER_LIVE",
+];
 
 fn set(name: &str, value: impl AsRef<OsStr>) {
     // SAFETY: the test has the only thread of its process.
@@ -74,5 +80,47 @@ fn a_bad_value_is_an_error_that_names_its_variable_and_an_empty_one_is_unset() {
         }
         MonitorBuilder::from_env().unwrap().start().unwrap().stop().unwrap();
         assert_eq!(names_in(".", ""), ["file"]);
+    });
+}
+
+#[test]
+fn each_watched_guest_gets_a_live_file_and_a_failure_names_the_variable() {
+    in_own_process(|| {
+        let scratch = tempfile::tempdir().unwrap();
+        env::set_current_dir(&scratch).unwrap();
+        set("GC_TRACER_LIVE", "live");
+        let (sender, errors) = std::sync::mpsc::channel();
+        let report = move |error: &std::io::Error| sender.send(error.to_string()).unwrap();
+        let monitor = MonitorBuilder::from_env().unwrap().on_error(report).start().unwrap();
+        env::set_current_dir("/").unwrap();
+        let (folder, guests) = (scratch.path().join("live"), [(); 2].map(|()| Tracer::new().id()));
+        let _kept = guests.map(|id| {
+            let profiler = GuestProfiler::new(id);
+            (0..2).for_each(|_| monitor.watch_profile(&profiler));
+            let token = profiler.sampler().allocated(1 << 30, || [Frame::new("large", "", 0)]);
+            let [name] = &names_in(&folder, &format!("-{id}.live"))[..] else { panic!("not one") };
+            let summary = Summary::read(&fs::File::open(folder.join(name)).unwrap()).unwrap();
+            assert_eq!(summary.last_in_use_bytes, 1 << 30);
+            (profiler, token)
+        });
+
+        fs::remove_dir_all(&folder).unwrap();
+        fs::write(&folder, "not a folder").unwrap();
+        monitor.watch_profile(&GuestProfiler::new(guests[0]));
+        let error = errors.recv().unwrap();
+        assert!(error.starts_with("GC_TRACER_LIVE: "), "{error}");
+    });
+}
+
+#[test]
+fn lack_of_room_for_live_files_is_no_error() {
+    in_own_process(|| {
+        let folder = tempfile::tempdir().unwrap();
+        set("GC_TRACER_LIVE", folder.path());
+        limit_files_to(Some(0));
+        let monitor = MonitorBuilder::from_env().unwrap().on_error(|error| panic!("{error}"));
+        let monitor = monitor.start().unwrap();
+        monitor.watch_profile(&GuestProfiler::new(Tracer::new().id()));
+        monitor.stop().unwrap();
     });
 }

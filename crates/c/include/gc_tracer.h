@@ -767,8 +767,8 @@ gct_result gct_mem_balancer_limit(gct_reader *reader,
 // Threads: any. Signal handler: no. GC lock: no.
 gct_result gct_monitor_builder_new(gct_monitor_builder **out);
 
-// Makes settings from `GC_TRACER_LOG`, `GC_TRACER_METRICS`, `GC_TRACER_SLOW_PAUSES` and
-// `GC_TRACER_PROFILES`. In their paths, `%p` is the process id.
+// Makes settings from `GC_TRACER_LOG`, `GC_TRACER_METRICS`, `GC_TRACER_SLOW_PAUSES`,
+// `GC_TRACER_PROFILES` and `GC_TRACER_LIVE`. In their paths, `%p` is the process id.
 //
 // Threads: any. Signal handler: no. GC lock: no.
 gct_result gct_monitor_builder_from_env(gct_monitor_builder **out);
@@ -852,7 +852,8 @@ gct_result gct_monitor_start(gct_monitor_builder *builder, gct_monitor **out);
 // Threads: any. Signal handler: no. GC lock: no.
 gct_result gct_monitor_watch(const gct_monitor *monitor, gct_tracer *tracer);
 
-// Adds a profile to the metrics and to those that are saved, until it is freed.
+// Adds a profile to the metrics and to those that are saved, until it is freed. It also gets a live
+// file, if the settings came from an environment with `GC_TRACER_LIVE`.
 //
 // Threads: any. Signal handler: no. GC lock: no.
 gct_result gct_monitor_watch_profile(const gct_monitor *monitor,
@@ -901,6 +902,14 @@ void gct_profiler_free(gct_profiler *profiler);
 //
 // Threads: any. Signal handler: no. GC lock: no.
 gct_result gct_profiler_start(const gct_profiler *profiler, uint64_t interval_bytes);
+
+// Keeps the samples in a live file in `folder` too, from which `gc-tracer profile` reads them at any
+// time, even after a kill. It needs no monitor, and starts sampling at the default interval unless
+// that was started before. The folder is created if need be. Lack of room there is no error.
+//
+// Threads: any. Signal handler: no. GC lock: no.
+gct_result gct_profiler_keep_live_file(const gct_profiler *profiler,
+                                       const char *folder);
 
 // Takes no more samples. Those already taken count until their tokens are released.
 //

@@ -2,7 +2,6 @@
 
 use crate::results::{Failure, GCT_ERROR_IO, GCT_ERROR_NULL, GCT_ERROR_TOO_SMALL, Result};
 use gc_tracer::host::{Interner, without_write_signals};
-use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_void};
 use std::fmt::{self, Display, Write};
 use std::fs::File;
@@ -87,8 +86,8 @@ impl Text {
     }
 
     /// For text that must not be refused. Null is empty.
-    pub(crate) fn lossy(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes().unwrap_or_default())
+    pub(crate) fn or_empty(&self) -> &[u8] {
+        self.bytes().unwrap_or_default()
     }
 
     pub(crate) fn path(&self) -> Result<PathBuf> {

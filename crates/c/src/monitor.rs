@@ -36,8 +36,8 @@ pub extern "C" fn gct_monitor_builder_new(
     guard(|| give(out, || Ok(gct_monitor_builder(Monitor::builder()))))
 }
 
-/// Makes settings from `GC_TRACER_LOG`, `GC_TRACER_METRICS`, `GC_TRACER_SLOW_PAUSES` and
-/// `GC_TRACER_PROFILES`. In their paths, `%p` is the process id.
+/// Makes settings from `GC_TRACER_LOG`, `GC_TRACER_METRICS`, `GC_TRACER_SLOW_PAUSES`,
+/// `GC_TRACER_PROFILES` and `GC_TRACER_LIVE`. In their paths, `%p` is the process id.
 ///
 /// Threads: any. Signal handler: no. GC lock: no.
 #[unsafe(no_mangle)]
@@ -241,7 +241,8 @@ pub extern "C" fn gct_monitor_watch(
     })
 }
 
-/// Adds a profile to the metrics and to those that are saved, until it is freed.
+/// Adds a profile to the metrics and to those that are saved, until it is freed. It also gets a live
+/// file, if the settings came from an environment with `GC_TRACER_LIVE`.
 ///
 /// Threads: any. Signal handler: no. GC lock: no.
 #[unsafe(no_mangle)]

@@ -1,9 +1,9 @@
 //! Profiles of the guest heap.
 
 use crate::arguments::{Context, Text, give, handles, need, need_callback, write_file};
-use crate::results::{Failure, gct_result, guard, release};
+use crate::results::{Failure, gct_result, guard, light_guard, release};
 use crate::tracer::gct_tracer;
-use gc_tracer::profile::{DEFAULT_INTERVAL, Frame, GuestProfiler, GuestSampler, SampleToken};
+use gc_tracer::profile::{DEFAULT_INTERVAL, GuestProfiler, GuestSampler, SampleToken};
 use std::mem::{self, MaybeUninit};
 
 /// The allocation profile of one heap, with the stacks of the language that it runs.
@@ -71,6 +71,19 @@ pub extern "C" fn gct_profiler_start(
     guard(|| need(profiler).map(|handle| handle.0.start_sampling(interval_bytes)))
 }
 
+/// Keeps the samples in a live file in `folder` too, from which `gc-tracer profile` reads them at any
+/// time, even after a kill. It needs no monitor, and starts sampling at the default interval unless
+/// that was started before. The folder is created if need be. Lack of room there is no error.
+///
+/// Threads: any. Signal handler: no. GC lock: no.
+#[unsafe(no_mangle)]
+pub extern "C" fn gct_profiler_keep_live_file(
+    profiler: Option<&gct_profiler>,
+    folder: Text,
+) -> gct_result {
+    guard(|| Ok(need(profiler)?.0.keep_live_file(folder.path()?)?))
+}
+
 /// Takes no more samples. Those already taken count until their tokens are released.
 ///
 /// Threads: any. Signal handler: no. GC lock: no.
@@ -121,20 +134,33 @@ pub extern "C" fn gct_sampler_allocated(
     context: Context,
     out: Option<&mut MaybeUninit<*mut gct_token>>,
 ) -> gct_result {
-    guard(|| {
+    light_guard(|| {
         let out = need(out)?.write(std::ptr::null_mut());
-        let frame_at = need_callback(frame_at)?;
-        let stack = || {
-            (0..).map_while(move |depth| {
-                let mut frame = gct_frame { function: Text::NULL, file: Text::NULL, line: 0 };
-                frame_at(context, depth, &mut frame)
-                    .then(|| Frame::new(&frame.function.lossy(), &frame.file.lossy(), frame.line))
-            })
-        };
-        let token = need(sampler)?.0.allocated(bytes, stack).ok_or(Failure::NONE)?;
+        let (frame_at, sampler) = (need_callback(frame_at)?, &mut need(sampler)?.0);
+        if sampler.passes(bytes) {
+            return Err(Failure::NONE);
+        }
+        let token = sample(sampler, bytes, frame_at, context).ok_or(Failure::NONE)?;
         // SAFETY: a token is one pointer that is never null, and only `gct_token_release` reads it.
         *out = unsafe { mem::transmute::<TokenBits, *mut gct_token>(Some(token)) };
         Ok(())
+    })
+}
+
+/// The sampler itself keeps `errno` and the floating-point environment, and is never cancelled.
+#[cold]
+fn sample(
+    sampler: &mut GuestSampler,
+    bytes: u64,
+    frame_at: extern "C" fn(Context, usize, &mut gct_frame) -> bool,
+    context: Context,
+) -> Option<SampleToken> {
+    sampler.sample_with(bytes, |frames| {
+        (0..).all(|depth| {
+            let mut frame = gct_frame { function: Text::NULL, file: Text::NULL, line: 0 };
+            frame_at(context, depth, &mut frame)
+                && frames.push(frame.function.or_empty(), frame.file.or_empty(), frame.line)
+        });
     })
 }
 

@@ -6,11 +6,10 @@ use crate::leak_checkers::keep_main_thread_reachable;
 use crate::results::{Result, gct_result, guard, light_guard, release};
 use crate::tracer::gct_tracer;
 use crate::values::{self, gct_phase, gct_space, known};
-use gc_tracer::{Phase, Recorder, Recorders, Safepoint, Thread};
+use gc_tracer::{Recorder, Recorders, Safepoint, Thread};
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::time::Duration;
 
 /// The handle from which any thread gets a recorder, also during a pause.
 pub struct gct_recorders {
@@ -165,17 +164,8 @@ pub extern "C" fn gct_step(
     duration_ns: u64,
     bytes: u64,
 ) -> gct_result {
-    /// Splitting a time into seconds takes a division, which the usual step is spared.
-    #[cold]
-    #[inline(never)]
-    fn long_step(recorder: &mut Recorder, phase: Phase, duration_ns: u64, bytes: u64) {
-        recorder.step(phase, Duration::from_nanos(duration_ns), bytes);
-    }
     with(recorder, |recorder, phases| {
-        phases.get(phase).map(|phase| match duration_ns {
-            ..1_000_000_000 => recorder.step(phase, Duration::new(0, duration_ns as u32), bytes),
-            _ => long_step(recorder, phase, duration_ns, bytes),
-        })
+        phases.get(phase).map(|phase| recorder.step_nanos(phase, duration_ns, bytes))
     })
 }
 

@@ -82,6 +82,7 @@ static void use_without_a_monitor(void) {
   heap used = new_heap();
   collect(used);
   gct_token_release(allocate(used, "main"));
+  OK(gct_profiler_keep_live_file(used.profiler, "live"));
   OK(gct_timeline_write(used.timeline, "timeline.json"));
   OK(gct_profiler_write(used.profiler, "heap.pb.gz"));
 }
@@ -142,8 +143,18 @@ static void limits_its_files(void) {
   REFUSED(gct_timeline_write(used.timeline, "timeline.json"), GCT_ERROR_IO, "too large");
   REFUSED(gct_profiler_write(used.profiler, "heap.pb.gz"), GCT_ERROR_IO, "too large");
   REFUSED(start_monitor(&monitor), GCT_ERROR_IO, "too large");
+  OK(gct_profiler_keep_live_file(used.profiler, "live"));
   setenv("GC_TRACER_SLOW_PAUSES", "slow", 1);
   REFUSED(gct_monitor_builder_from_env(&builder), GCT_ERROR_IO, "too large");
+}
+
+static void is_killed(void) {
+  heap used = new_heap();
+  REFUSED(gct_profiler_keep_live_file(used.profiler, "program.c/live"), GCT_ERROR_IO, "program.c/live");
+  OK(gct_profiler_keep_live_file(used.profiler, "live"));
+  allocate(used, "leaks");
+  gct_token_release(allocate(used, "frees"));
+  raise(SIGKILL);
 }
 
 static void *use_with_a_cancellation_pending(void *has_finished) {
@@ -259,6 +270,18 @@ static bool fork_at_call(int mallocs, int clock_reads) {
   _exit(has_stopped ? 0 : 2);
 }
 
+static void counts_mallocs(void) {
+  heap used = new_heap();
+  char function[16];
+  OK(gct_profiler_keep_live_file(used.profiler, "live"));
+  mallocs_left = 1000000;
+  for (int number = 0; number < 5000; number++) {
+    sprintf(function, "f%d", number);
+    allocate(used, function);
+  }
+  EXPECT(mallocs_left == 1000000);
+}
+
 static void forks_during_calibration(void) { EXPECT(fork_at_call(0, 1)); }
 
 static void forks_at_each_malloc(void) {
@@ -276,11 +299,13 @@ int main(int count, char **arguments) {
   HOST(counts_descriptors);
   HOST(closes_its_pipe);
   HOST(limits_its_files);
+  HOST(is_killed);
   HOST(cancels_a_thread);
   HOST(has_small_stacks);
   HOST(enters_a_sandbox);
 #ifdef __GLIBC__
   HOST(enables_traps);
+  HOST(counts_mallocs);
   HOST(forks_during_calibration);
   HOST(forks_at_each_malloc);
 #endif

@@ -4,6 +4,9 @@
 mod common;
 
 use common::{LIBRARY, PACKAGE, Program, declarations, output_of};
+use gc_tracer::profile::live::{Ending, LiveFile};
+use std::fs::File;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -21,6 +24,12 @@ fn check_every_call(definitions: &str) {
         source += &format!("#define {name}(...) (before(), after(\"{name}\", {call}))\n");
     }
     output_of(&mut Program::new(&(source + include_str!("interface.c"))).command());
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_guest_s_sample_takes_nothing_from_malloc() {
+    run_host("counts_mallocs");
 }
 
 #[test]
@@ -59,6 +68,17 @@ fn a_child_that_was_forked_during_the_clock_s_calibration_runs() {
 #[cfg(target_env = "gnu")]
 fn a_child_that_was_forked_at_any_allocation_of_another_thread_runs() {
     run_host("forks_at_each_malloc");
+}
+
+#[test]
+fn a_c_host_s_live_file_has_its_samples_after_a_kill() {
+    let program = Program::new(include_str!("hosts.c"));
+    assert_eq!(program.command().arg("is_killed").status().unwrap().signal(), Some(libc::SIGKILL));
+    let path = program.path("live").read_dir().unwrap().next().unwrap().unwrap().path();
+    let LiveFile { summary, samples, .. } = LiveFile::read(&File::open(path).unwrap()).unwrap();
+    let in_use = samples.iter().filter(|sample| sample.in_use).map(|sample| sample.weight.bytes);
+    assert_eq!((in_use.collect(), summary.peak_bytes), (vec![1_048_576.0], 2 << 20));
+    assert_eq!((summary.is_alive, summary.ending), (false, Ending::None));
 }
 
 #[test]

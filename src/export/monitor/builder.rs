@@ -41,6 +41,8 @@ pub struct MonitorBuilder {
     pub(super) slow_pauses: Option<super::slow_pauses::SlowPauseSettings>,
     #[cfg(feature = "profile")]
     pub(super) profiles: Option<super::profiles::ProfileSettings>,
+    #[cfg(feature = "profile")]
+    pub(super) live_files: Option<super::profiles::live::LiveFiles>,
 }
 
 impl MonitorBuilder {
@@ -59,6 +61,8 @@ impl MonitorBuilder {
             slow_pauses: None,
             #[cfg(feature = "profile")]
             profiles: None,
+            #[cfg(feature = "profile")]
+            live_files: None,
         };
         #[cfg(feature = "tracing")]
         let builder = builder.on_collection(Collection::emit_event);
@@ -143,6 +147,10 @@ impl MonitorBuilder {
                 self.profiles.map(|settings| settings.start(&heaps, cgroup())).transpose()?;
             heaps.with(|heaps| heaps.profilers.start(saver.is_some()));
             jobs.extend(saver.map(|saver| Box::new(saver) as Box<dyn Job>));
+            if let Some(files) = self.live_files {
+                heaps.with(|heaps| heaps.profilers.live_files = Some(files));
+                jobs.push(Box::new(super::profiles::live::FailureReporter(Arc::clone(&heaps))));
+            }
         }
         jobs.extend(self.on_period.into_iter().map(|export| Box::new(export) as Box<dyn Job>));
 

@@ -12,15 +12,17 @@ use {super::files, std::time::Duration};
 /// Applies a variable's path, after checking it so that an error can name the variable.
 type Setting = fn(MonitorBuilder, PathBuf) -> io::Result<MonitorBuilder>;
 
-const VARIABLES: [(&str, Setting); 4] = [
+pub(super) const LIVE: &str = "GC_TRACER_LIVE";
+const VARIABLES: [(&str, Setting); 5] = [
     ("GC_TRACER_LOG", log),
     ("GC_TRACER_METRICS", metrics),
     ("GC_TRACER_SLOW_PAUSES", slow_pauses),
     ("GC_TRACER_PROFILES", profiles),
+    (LIVE, live),
 ];
 
 impl MonitorBuilder {
-    /// A builder with what the environment asks for. Nothing else reads these variables.
+    /// A builder with what the environment asks for. Nothing else in the crate reads these variables.
     ///
     /// | variable | sets | feature |
     /// |---|---|---|
@@ -28,6 +30,7 @@ impl MonitorBuilder {
     /// | `GC_TRACER_METRICS` | `metrics_file` | `prometheus` |
     /// | `GC_TRACER_SLOW_PAUSES` | the folder of `save_slow_pauses`: those over 50 ms, at most every ten minutes | `timeline` |
     /// | `GC_TRACER_PROFILES` | the folder of `save_profiles`, with a period of ten minutes. It switches sampling on | `profile` |
+    /// | `GC_TRACER_LIVE` | a folder for live files: the global allocator's from now on, and each guest profiler's once it is watched. It switches sampling on | `profile` |
     ///
     /// In a path, `%p` is the process id and `%%` is a percent sign. An empty variable is unset.
     ///
@@ -47,8 +50,12 @@ impl MonitorBuilder {
         let setting = VARIABLES.into_iter().find(|&(known, _)| known == name && !value.is_empty());
         let Some((_, set)) = setting else { return Ok(self) };
         let result = expand(value).and_then(|path| set(self, path));
-        result.map_err(|error| io::Error::new(error.kind(), format!("{name}: {error}")))
+        result.map_err(|error| naming(name, &error))
     }
+}
+
+pub(super) fn naming(variable: &str, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{variable}: {error}"))
 }
 
 fn log(mut builder: MonitorBuilder, path: PathBuf) -> io::Result<MonitorBuilder> {
@@ -72,6 +79,12 @@ fn profiles(builder: MonitorBuilder, folder: PathBuf) -> io::Result<MonitorBuild
     Ok(builder.save_profiles(files::writable_folder(&folder)?, Duration::from_secs(600)))
 }
 
+#[cfg(feature = "profile")]
+fn live(mut builder: MonitorBuilder, folder: PathBuf) -> io::Result<MonitorBuilder> {
+    builder.live_files = Some(super::profiles::live::LiveFiles::start(&folder)?);
+    Ok(builder)
+}
+
 /// Stands in for each setting whose feature is off.
 macro_rules! refuse_without {
     ($($feature:literal => $setting:ident),*) => {$(
@@ -83,4 +96,4 @@ macro_rules! refuse_without {
     )*};
 }
 
-refuse_without!("prometheus" => metrics, "timeline" => slow_pauses, "profile" => profiles);
+refuse_without!("prometheus" => metrics, "timeline" => slow_pauses, "profile" => profiles, "profile" => live);

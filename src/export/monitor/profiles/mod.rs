@@ -1,6 +1,7 @@
 //! The heap profilers that a monitor watches: their figures, and the saving of their profiles.
 
 mod growth;
+pub(super) mod live;
 mod saver;
 
 pub(super) use saver::ProfileSettings;
@@ -34,7 +35,8 @@ impl MonitorBuilder {
 
 impl Monitor {
     /// Adds a guest profile to the metrics, and to [those saved](MonitorBuilder::save_profiles),
-    /// until it is dropped. Watching it again changes nothing.
+    /// until it is dropped. It also gets a live file, if [`GC_TRACER_LIVE`](MonitorBuilder::from_env)
+    /// is set. Watching it again changes nothing.
     pub fn watch_profile(&self, profiler: &GuestProfiler) {
         self.heaps.with(|heaps| heaps.profilers.watch(WatchedProfiler::of_guest(profiler)));
     }
@@ -56,6 +58,8 @@ pub(super) struct Profilers {
     dropped: Option<Figures>,
     /// Whether the monitor saves profiles.
     are_saved: bool,
+    /// Where guests keep live files, if the environment asks for those.
+    pub live_files: Option<live::LiveFiles>,
     /// Those that the saver has yet to hear of.
     unscheduled: Vec<WatchedProfiler>,
 }
@@ -73,6 +77,9 @@ impl Profilers {
         self.forget_dropped();
         if self.watched.iter().any(|(known, _)| known.is_same_as(&profiler)) {
             return;
+        }
+        if let Some(files) = self.live_files.as_mut().filter(|_| profiler.heap.is_some()) {
+            files.add(&profiler);
         }
         if self.are_saved {
             profiler.start_unless_started();
