@@ -6,6 +6,15 @@ mod common;
 mod decoded;
 #[path = "profile/guest.rs"]
 mod guest;
+#[cfg(target_os = "linux")]
+#[path = "profile/host.rs"]
+mod host;
+#[cfg(target_os = "linux")]
+#[path = "profile/live.rs"]
+mod live;
+#[cfg(target_os = "linux")]
+#[path = "profile/live_damage.rs"]
+mod live_damage;
 #[cfg(all(target_os = "linux", feature = "prometheus"))]
 #[path = "profile/monitored.rs"]
 mod monitored;

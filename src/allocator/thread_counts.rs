@@ -3,6 +3,7 @@
 //! Its memory comes from `System`, so nothing here calls the global allocator.
 
 use super::Usage;
+use crate::host::keeping_errno;
 use crate::lockfree::sync::{AtomicU64, CachePadded, Relaxed};
 use crate::lockfree::{Claim, Counter, Registry};
 use std::alloc::System;
@@ -16,9 +17,10 @@ pub(super) enum Flow {
 
 type Counts = CachePadded<[Counter; 2]>;
 
+/// See the loom model `running_totals_have_every_earlier_count_and_never_fall_while_a_buffer_changes_owner`.
 static THREADS: Registry<Counts, System> = Registry::new();
-/// The counts, by [`Flow`], of exiting threads whose thread-locals are already gone. Relaxed: they
-/// are plain sums, and order nothing else.
+/// The counts, by [`Flow`], of exiting threads whose thread-locals are already gone. They are
+/// plain sums that order nothing else, so they need no loom model.
 static EXITING: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 thread_local! {
@@ -53,7 +55,7 @@ pub(super) fn count(flow: Flow, bytes: usize) {
 #[cold]
 pub(super) fn count_slowly(flow: Flow, bytes: usize) {
     // SAFETY: a static neither moves nor is dropped.
-    let claim = || unsafe { THREADS.claim(Counts::default) };
+    let claim = || keeping_errno(|| unsafe { THREADS.claim(Counts::default) });
     let _ = OWNER.try_with(|owner| {
         let counts: *const Counts = &**owner.0.get_or_init(claim);
         // SAFETY: a static registry never frees a buffer.

@@ -19,7 +19,8 @@ const ALL_TAKEN: u64 = u64::MAX >> (64 - SLOTS_PER_WORD);
 /// The number of a slot that is not full.
 const NO_VALUE: u64 = 0;
 
-/// Values on their way to another thread. Those of one sender arrive in order.
+/// Values on their way to another thread. Those of one sender arrive in order. See the loom model
+/// `a_senders_records_arrive_whole_and_in_order`.
 pub struct Mailbox<T> {
     /// A bit for each slot that is not free.
     taken: Box<[AtomicU64]>,

@@ -1,6 +1,4 @@
 //! An object pool: a few slots from which threads borrow pointers, without waiting.
-//!
-//! With one slot it is a lock that can only be tried.
 
 use crate::lockfree::sync::{Acquire, AtomicPtr, Relaxed, Release, const_fn};
 use std::ptr::{self, NonNull};

@@ -5,6 +5,7 @@ use super::{Counter, sequence::Sequence};
 
 /// `WORDS` words, held in place. A [`Journal`](super::Journal) keeps a spare copy, so that its
 /// readers always find a value. This takes half the room, and has none while it is being changed.
+/// See the loom model `a_buffer_that_changes_owner_during_a_drain_never_puts_bytes_under_the_wrong_name`.
 pub(crate) struct SeqLock<const WORDS: usize> {
     /// It is odd while the value is being changed, and 0 before there is one.
     sequence: Sequence,

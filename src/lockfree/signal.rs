@@ -4,6 +4,7 @@ use super::sync::{Acquire, Atomic, Release};
 use bytemuck::{CheckedBitPattern, NoUninit};
 
 /// A one-byte state. A thread that sees a state also sees all that was done before it was set.
+/// See the loom model `a_reader_that_sees_the_tracer_dropped_gets_the_final_totals`.
 pub(crate) struct Signal<T>(Atomic<T>);
 
 impl<T: NoUninit + CheckedBitPattern> Signal<T> {

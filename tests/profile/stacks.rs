@@ -110,6 +110,35 @@ fn a_library_that_was_loaded_later_is_named() {
 }
 
 #[test]
+fn a_plugin_that_was_unloaded_keeps_its_leak_when_another_takes_its_address() {
+    static HEAP: std::sync::LazyLock<Own> = std::sync::LazyLock::new(Own::new);
+    extern "C" fn leak<const BYTES: usize>() {
+        HEAP.sample(BYTES);
+    }
+    crate::processes::in_own_process(|| {
+        let folders = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let plugins = [
+            ("first", leak::<100> as extern "C" fn()),
+            ("other", leak::<200>),
+            ("third", leak::<300>),
+        ];
+        let addresses = Vec::from_iter(folders.iter().zip(plugins).map(|(folder, (name, leak))| {
+            let source = format!(
+                "volatile int calls;
+                __attribute__((noinline)) static void in_the_{name}(void (*then)(void)) {{ then(); calls++; }}
+                void enter(void (*then)(void)) {{ in_the_{name}(then); calls++; }}"
+            );
+            through_library(folder.path(), &source, leak)
+        }));
+        assert!(addresses[1] == addresses[2] || cfg!(target_env = "musl"), "no address was reused");
+        let profile = HEAP.profile();
+        let leaked =
+            plugins.map(|(name, _)| profile.through(&format!("in_the_{name}"))[IN_USE_BYTES]);
+        assert_eq!(leaked, [100.0, 200.0, 300.0]);
+    });
+}
+
+#[test]
 #[cfg(all(target_env = "gnu", target_arch = "x86_64"))]
 fn stacks_equal_the_system_s_on_a_coroutine_in_a_signal_handler_and_over_alloca() {
     // The coroutine's stack lies between two pages that fault when they are read.

@@ -146,7 +146,6 @@ impl LiveCopy {
             (Field::LostSamples, &table.lost),
         ];
         fields.into_iter().for_each(|(field, word)| self.copy_field(field, word));
-        self.copy_chunk(table, 0);
         self.keep_up(table);
         Ok(())
     }
@@ -205,20 +204,26 @@ impl LiveCopy {
     #[inline(never)]
     fn keep_up(&self, table: &Table) {
         let Some(mapping) = self.mapping() else { return };
+        // Every thread that finds the file short fills it, so none depends on one that is stopped.
+        let wanted = (table.cells.len() + SPARE_CELLS).div_ceil(CHUNK_CELLS);
+        while let chunk = mapping.whole_chunks.load(Relaxed) as usize
+            && chunk < wanted
+            && mapping.map(chunk)
+        {
+            self.copy_chunk(table, mapping, chunk);
+        }
         self.copy_field(Field::InUse, &table.in_use_bytes);
         self.copy_field(Field::Cells, &table.cells.count);
         mapping.note_resident_memory();
-        while mapping.grow((table.cells.len() + SPARE_CELLS).div_ceil(CHUNK_CELLS), |chunk| {
-            self.copy_chunk(table, chunk)
-        }) {}
     }
 
     #[inline(never)]
-    fn copy_chunk(&self, table: &Table, chunk: usize) {
+    fn copy_chunk(&self, table: &Table, mapping: &Mapping, chunk: usize) {
         // This fences, so a cell that the loop misses is one whose writer sees the new chunk.
-        self.copy_field(Field::Cells, &table.cells.count);
+        self.copy_field(Field::WholeChunks, &mapping.whole_chunks);
         table.cells.in_chunk(chunk).for_each(|(number, cell)| self.copy_cell(number, cell));
-        self.mapping().inspect(|mapping| mapping.set(Field::WholeChunks, chunk as u64 + 1));
+        mapping.whole_chunks.fetch_max(chunk as u64 + 1, Relaxed);
+        self.copy_field(Field::WholeChunks, &mapping.whole_chunks);
     }
 
     pub fn note(&self, fact: Fact) {

@@ -1,7 +1,7 @@
 //! A live file in memory. It holds no descriptor, and no store into it can fault.
 //!
-//! The file is sparse, and sized once. It is mapped a chunk at a time, each made from the page that
-//! ends the one before, so it can grow after `closefrom`, `chroot` or `setuid`. A chunk is used only
+//! The file is sparse, and sized once. It is mapped a chunk at a time, by stretching a spare mapping
+//! of its first page, so it can grow after `closefrom`, `chroot` or `setuid`. A chunk is used only
 //! once the disk has found room for it, since a store into a page without room is a `SIGBUS`.
 
 use crate::host::fork::Generation;
@@ -19,8 +19,10 @@ use std::ffi::c_void;
 use std::mem::{self, MaybeUninit};
 use std::ptr::{self, NonNull};
 
+/// The process never reads these, so they need no loom model of their own.
 type Chunk = [[AtomicU64; WORDS]; CHUNK_CELLS];
 const CHUNK_BYTES: usize = size_of::<Chunk>();
+const FIRST_PAGES: usize = 4;
 
 /// All zeroes are a mapping of nothing. A writer reads it after a fence, as in the loom model
 /// `a_copy_that_appears_during_a_change_ends_up_with_it`.
@@ -31,11 +33,12 @@ pub(super) struct Mapping {
     /// The system's figure for the most resident memory outlives `exec`, so up to this it may be
     /// another program's.
     inherited_resident_bytes: AtomicU64,
-    /// The number of chunks that are mapped, and that the file has room for.
-    mapped: AtomicU64,
+    /// The number of chunks that the file has room for.
     capacity: AtomicU64,
-    /// The page after the last chunk. Whoever takes it may grow the mapping.
-    next_page: Pool<c_void, 1>,
+    /// The number of chunks that have been mapped and filled.
+    pub whole_chunks: AtomicU64,
+    /// There are several, so that a thread that is stopped with one holds nobody up.
+    first_pages: Pool<c_void, FIRST_PAGES>,
     chunks: [AtomicPtr<Chunk>; LARGEST_FILE_CHUNKS],
 }
 
@@ -56,17 +59,36 @@ impl Mapping {
         let block = Pages.allocate_zeroed(Layout::new::<Self>()).map_err(|_| Errno::NOMEM)?;
         // SAFETY: the block is from `Pages` with our layout, and zeroes are a value.
         let this = unsafe { Box::from_raw_in(block.cast::<Self>().as_ptr(), Pages) };
-        let (access, page_bytes) = (ProtFlags::READ | ProtFlags::WRITE, param::page_size());
-        // SAFETY: it asks for a new mapping, and advises on that alone.
+        // SAFETY: it asks for new mappings, and advises on those alone. Each is ours to unmap as soon
+        // as it exists.
         unsafe {
-            let page = mm::mmap(ptr::null_mut(), page_bytes, access, MapFlags::SHARED, file, 0)?;
-            this.next_page.give(NonNull::new(page).ok_or(Errno::NOMEM)?);
-            mm::madvise(page, page_bytes, Advice::LinuxDontFork)?;
+            let map = |bytes| {
+                mm::mmap(
+                    ptr::null_mut(),
+                    bytes,
+                    ProtFlags::READ | ProtFlags::WRITE,
+                    MapFlags::SHARED,
+                    file,
+                    0,
+                )
+            };
             // Reading ahead would make large folios, and the disk gives each of those its blocks whole.
-            mm::madvise(page, page_bytes, Advice::Random)?;
+            let advise = |start, bytes| {
+                [Advice::LinuxDontFork, Advice::Random]
+                    .into_iter()
+                    .try_for_each(|advice| mm::madvise(start, bytes, advice))
+            };
+            let first = map(CHUNK_BYTES)?;
+            this.chunks[0].store(first.cast(), Relaxed);
+            advise(first, CHUNK_BYTES)?;
+            mm::madvise(first, CHUNK_BYTES, Advice::LinuxPopulateWrite)?;
+            for _ in 0..FIRST_PAGES {
+                let page = map(param::page_size())?;
+                this.first_pages.give(NonNull::new_unchecked(page));
+                advise(page, param::page_size())?;
+            }
         }
         this.capacity.store(capacity, Relaxed);
-        this.map_next(|_| ())?;
         this.inherited_resident_bytes.store(most_resident_bytes(), Relaxed);
         this.process_id.store(std::process::id().into(), Relaxed);
         this.generation.store(Generation::current().to_bits().into(), Relaxed);
@@ -122,58 +144,57 @@ impl Mapping {
         }
     }
 
-    /// Maps one more chunk if there are fewer than `wanted`, and has `fill` fill it. It returns
-    /// false if it did not, also because there is no room or another thread is at it.
-    #[inline]
-    pub(super) fn grow(&self, wanted: usize, fill: impl FnOnce(usize)) -> bool {
-        self.mapped.load(Relaxed) < wanted as u64 && self.map_next(fill).is_ok()
-    }
-
+    /// Maps a chunk unless that has been done, and returns whether there is room for it.
     #[cold]
-    fn map_next(&self, fill: impl FnOnce(usize)) -> Result<()> {
-        let mut page = self.next_page.take().ok_or(Errno::BUSY)?;
-        let number = self.mapped.load(Relaxed);
-        let chunk = match number < self.capacity.load(Relaxed) {
-            // SAFETY: we have the page that follows the last chunk.
-            true => unsafe { extend(&mut page) },
-            false => Err(Errno::FBIG),
+    pub(super) fn map(&self, number: usize) -> bool {
+        let Some(slot) = self.chunks[..self.capacity.load(Relaxed) as usize].get(number) else {
+            return false;
         };
-        if let Ok(chunk) = chunk {
-            self.chunks[number as usize].store(chunk, Relaxed);
-            self.mapped.store(number + 1, Relaxed);
-            fill(number as usize);
+        if slot.load(Relaxed).is_null()
+            && let Some(mut page) = self.first_pages.take()
+        {
+            // SAFETY: the pool lends us the page, and nobody else has seen the chunk if we lose.
+            unsafe {
+                if let Ok(chunk) = stretch(&mut page, number * CHUNK_BYTES)
+                    && slot
+                        .compare_exchange(ptr::null_mut(), chunk.cast(), Relaxed, Relaxed)
+                        .is_err()
+                {
+                    let _ = mm::munmap(chunk, CHUNK_BYTES);
+                }
+            }
+            self.first_pages.give(page);
         }
-        self.next_page.give(page);
-        chunk.map(drop)
+        !slot.load(Relaxed).is_null()
     }
 }
 
-/// Makes a chunk that starts with `page`, and moves `page` to the one after that.
+/// Maps the chunk at `offset`, which is not the first. That may move `page`.
 ///
 /// # Safety
-/// `page` is a mapping of one page of the file, which nothing else refers to.
+/// `page` is a mapping of the file's first page, which nothing else refers to.
 #[inline(never)]
-unsafe fn extend(page: &mut NonNull<c_void>) -> Result<*mut Chunk> {
+unsafe fn stretch(page: &mut NonNull<c_void>, offset: usize) -> Result<*mut c_void> {
     let page_bytes = param::page_size();
     // SAFETY: the caller gives us the page, so it may move. All else stays within the new mapping.
     unsafe {
-        let chunk =
-            mm::mremap(page.as_ptr(), page_bytes, CHUNK_BYTES + page_bytes, MremapFlags::MAYMOVE)?;
-        *page = NonNull::new_unchecked(chunk);
-        if let Err(error) = mm::madvise(chunk, CHUNK_BYTES, Advice::LinuxPopulateWrite) {
-            let _ = mm::munmap(chunk.byte_add(page_bytes), CHUNK_BYTES);
-            return Err(error);
-        }
-        *page = page.byte_add(CHUNK_BYTES);
-        Ok(chunk.cast())
+        let start =
+            mm::mremap(page.as_ptr(), page_bytes, offset + CHUNK_BYTES, MremapFlags::MAYMOVE)?;
+        *page = NonNull::new_unchecked(start);
+        let chunk = start.byte_add(offset);
+        let room = mm::madvise(chunk, CHUNK_BYTES, Advice::LinuxPopulateWrite);
+        let unused_end = if room.is_ok() { offset } else { offset + CHUNK_BYTES };
+        let _ = mm::munmap(start.byte_add(page_bytes), unused_end - page_bytes);
+        room.map(|()| chunk)
     }
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
         let chunks = self.chunks.iter().map(|chunk| (chunk.load(Relaxed).cast(), CHUNK_BYTES));
-        let page = self.next_page.take().map(|page| (page.as_ptr(), param::page_size()));
-        for (start, bytes) in chunks.chain(page).filter(|(start, _)| !start.is_null()) {
+        let pages = std::iter::from_fn(|| self.first_pages.take())
+            .map(|page| (page.as_ptr(), param::page_size()));
+        for (start, bytes) in chunks.chain(pages).filter(|(start, _)| !start.is_null()) {
             // SAFETY: it is one of our mappings, and nobody can use it any more.
             let _ = unsafe { mm::munmap(start, bytes) };
         }

@@ -230,7 +230,9 @@ impl LiveFile {
         let peak_time = samples.iter().rfind(|sample| sample.at_peak).map(|sample| sample.time);
 
         let (mut gaps, cells_in_process) = (Vec::new(), fields.get(Field::Cells));
-        if cells.len() < whole_cells.min(cells_in_process as usize) {
+        if whole_cells == 0 {
+            gaps.push("The file was still being made, and has no samples yet.".into());
+        } else if cells.len() < whole_cells.min(cells_in_process as usize) {
             gaps.push(format!(
                 "The file is cut off after {} bytes, so samples are missing.",
                 bytes.len()

@@ -116,17 +116,17 @@ impl Segment {
         self.image.range_of(self.header)
     }
 
-    /// The same for the same code wherever it is loaded, and different for any other.
+    /// The same for the same file's code wherever it is loaded, and different for any other.
     #[inline(never)]
     pub(in super::super) fn key(&self) -> u64 {
         let image = &self.image;
         let module = match image.name {
             0 => 0,
-            _ if let Some(build_id) = image.build_id() => hash(build_id),
-            _ => mix(
-                hash(image.path()),
-                hash(self.unwind_index().get(..64).unwrap_or(self.unwind_index())),
-            ),
+            // Without a build id, the start of the list of functions tells one build from the next.
+            _ => {
+                let functions = || self.unwind_index().chunks(64).next().unwrap_or_default();
+                mix(hash(image.path()), hash(image.build_id().unwrap_or_else(functions)))
+            }
         };
         mix(mix(mix(module, 1), self.header.p_vaddr as usize as u64), self.range().len() as u64)
     }
