@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 /// A young generation that gives a few hundred collections a second.
 pub const SMALL_SEMI_SPACE_MIB: u32 = 4;
-const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/comparisons");
+pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/comparisons");
 
 pub fn of_node(flag: &str, workload: &str, semi_space_mib: u32) -> String {
     let name = format!("{flag} {workload} {semi_space_mib}");
@@ -61,7 +61,7 @@ fn on_cpu_clock(program: &mut Command) -> &mut Command {
     if cfg!(target_os = "linux") { program.env("LD_PRELOAD", &*LIBRARY) } else { program }
 }
 
-fn kept(folder: &str, name: &str, run: impl FnOnce() -> String) -> String {
+pub fn kept(folder: &str, name: &str, run: impl FnOnce() -> String) -> String {
     let folder = scratch(folder);
     let path = folder.join(name.replace(|c: char| !c.is_ascii_alphanumeric(), "_") + ".log");
     if path.exists() && std::env::args().any(|word| word == "--reuse") {

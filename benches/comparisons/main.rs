@@ -1,10 +1,12 @@
-//! The estimates and the advice against real collectors. It needs `node` and `npm`.
+//! The estimates and the advice against real collectors. It needs Node.js 26 and `npm`, and for
+//! the findings also libgc and Guile.
 //!
 //! ```text
-//! cargo bench --features cli --bench comparisons [-- v8 causes forecasts arena heap report]
+//! cargo bench --features cli --bench comparisons [-- v8 causes findings forecasts arena heap report]
 //! ```
 
 mod causes;
+mod findings;
 mod forecasts;
 mod heap;
 mod hindsight;
@@ -27,6 +29,7 @@ fn main() {
     let sections: &[(_, fn())] = &[
         ("v8", v8::compare),
         ("causes", causes::compare),
+        ("findings", findings::compare),
         ("forecasts", forecasts::compare),
         ("arena", arena),
         ("heap", heap::compare),

@@ -110,7 +110,7 @@ fn speeds(commands: &mut [Command], megabytes: u64) -> Vec<String> {
 fn scaling(sample: &str) {
     const LINES_EACH: usize = 20;
     let (folder, path) = (tempfile::tempdir().unwrap(), scratch("scaling.log"));
-    let date = Regex::new(r"(gc\.unix_time=)(\d+)").unwrap();
+    let date = Regex::new(r"(gc\.(?:unix_time|run)=)(\d+)").unwrap();
     println!(
         "\n| of {LINES_EACH} lines each | files, ms | replicas of one name, ms |\n|--:|--:|--:|"
     );
@@ -137,12 +137,13 @@ fn scaling(sample: &str) {
     std::fs::remove_file(path).unwrap();
 }
 
-/// The line as a replica would print it that started this many milliseconds later.
+/// The line as a replica would print it that started this many milliseconds later. It has
+/// another run id too.
 fn later_by(date: &Regex, line: &str, ms: u64) -> String {
     let later = |parts: &regex::Captures<'_>| {
         format!("{}{}", &parts[1], parts[2].parse::<u64>().unwrap() + ms)
     };
-    date.replace(line, later).into_owned()
+    date.replace_all(line, later).into_owned()
 }
 
 /// Writes the sample's GC lines again and again, as one long run. Returns how many.

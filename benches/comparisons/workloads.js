@@ -1,4 +1,5 @@
 // Programs whose GC logs the report and the forecasts are judged on: `node workloads.js NAME SECONDS`.
+if (parseInt(process.versions.node) < 26) throw new Error("this needs Node.js 26");
 const [name, seconds] = process.argv.slice(2);
 const start = performance.now();
 const now = () => (performance.now() - start) / 1000;

@@ -7,10 +7,10 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 ///
 /// It is a hash trie that only grows: each two bits of a text's hash choose a child, until the path
 /// meets the text or an empty place. That takes no lock, so a forked child can go on using it.
+/// The two counts of the room that is left need no loom model, since they publish nothing.
 #[derive(Debug)]
 pub struct Interner {
     root: OnceBox<Node>,
-    /// What is left of its two bounds. These need no loom model, since they publish nothing.
     texts_left: AtomicU64,
     bytes_left: AtomicU64,
 }

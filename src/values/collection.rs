@@ -11,8 +11,8 @@ pub struct TracerId(pub(crate) u64);
 
 impl TracerId {
     pub(crate) fn unique() -> Self {
+        /// It needs no loom model, since only the distinctness of its values matters.
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        // Relaxed: only uniqueness matters.
         Self(NEXT.fetch_add(1, Relaxed))
     }
 }

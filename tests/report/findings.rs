@@ -88,6 +88,21 @@ fn collections_of_a_heap_that_has_not_filled_up_have_another_cause() {
 }
 
 #[test]
+fn slow_growth_beside_early_collections_is_one_story_about_memory_outside_the_heap() {
+    let line = |n: u32| {
+        let live = 8.0 + 0.2 * f64::from(n);
+        node_line(1000 * n, "Mark-Compact", live + 2.0, live, 5.0)
+    };
+    let log = (1..=40)
+        .map(line)
+        .collect::<String>()
+        .replace("allocation failure", "finalize incremental marking via task");
+    assert_eq!(verdict(&log), ["growth", "external_memory"]);
+    let report = clean(&[], log);
+    assert_eq!(["\n  - ", "may be growing too"].map(|part| report.matches(part).count()), [1, 1]);
+}
+
+#[test]
 fn a_committed_size_that_grows_alone_is_fragmentation() {
     let log = |committed: fn(usize) -> usize| -> String {
         let log = log_of(40, |_| 50.0);
@@ -159,6 +174,7 @@ fn a_late_thread_is_named_in_every_output() {
     assert_eq!(blamed(1), [json!("usual"), Value::Null, Value::Null]);
     assert_eq!(ids(heap), ["slow_pauses"]);
     assert!(text(heap).contains("took 400.0 ms to stop"), "{}", text(heap));
+    assert!(!text(heap).contains("safepoint"), "nothing shows that the thread was running");
     assert!(clean(&[], &log).contains(&format!("late_thread, {NAME}")));
     // The earlier pauses still say what is usual when they lie outside the period.
     assert!(clean(&["--from", "6s"], &log).contains("late_thread"));

@@ -55,3 +55,13 @@ fn a_heap_that_fills_with_survivors_has_run_out_of_memory() {
         assert_eq!(ids(&heap)[..2], ["out_of_memory", "growth"]);
     }
 }
+
+#[test]
+fn the_adapters_words_on_a_hung_pause_are_quoted() {
+    const SENTENCE: &str =
+        r#"A pause has been open for 3001.2 ms, and is waiting for thread "x" (id 12)."#;
+    let line = Rig::new().collect(1, Outcome::full()).name_value_line().to_string();
+    let heap = &heaps(format!("{line}\ngc-tracer: {SENTENCE}\n"))[0];
+    assert_eq!(ids(heap), ["hung_pause"]);
+    assert!(heap["findings"][0]["text"].as_str().unwrap().contains(SENTENCE), "{heap}");
+}

@@ -121,7 +121,9 @@ fn noise_alone_is_no_growth() {
             .replace("[7:", &format!("[{pid}:"))
     };
     let heaps = heaps((0..300).map(heap).collect::<String>());
-    assert_eq!((heaps.len(), heaps.iter().flat_map(ids).count()), (300, 0));
+    let alarms: Vec<_> =
+        heaps.iter().flat_map(|heap| heap["findings"].as_array().unwrap()).collect();
+    assert_eq!((heaps.len(), alarms), (300, vec![]));
 }
 
 #[test]
@@ -157,4 +159,14 @@ fn each_run_of_a_restarted_process_has_its_own_verdict() {
     let log = log_of_days(2, |day| 100.0 + 90.0 * day).repeat(2) + &log_of_days(2, |_| 100.0);
     let found: Vec<_> = heaps(log).iter().map(ids).collect();
     assert_eq!(found, [&["leak"][..], &["leak"], &[]]);
+}
+
+#[test]
+fn a_slow_rise_shows_through_noise_of_half_its_size() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let heap = |pid| {
+        log_of(40, |n| 50.0 + 0.4 * n + 8.0 * random.f64()).replace("[7:", &format!("[{pid}:"))
+    };
+    let found = heaps((0..100).map(heap).collect::<String>()).iter().flat_map(ids).count();
+    assert!(found >= 90, "{found}");
 }

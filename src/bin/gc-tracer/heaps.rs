@@ -90,6 +90,11 @@ impl Heaps {
                 let latest = &mut history.statistics.memory.message;
                 *latest = (*latest).max(Some(message));
             }
+            Event::Hang(heap, sentence) => {
+                let history = &mut self.histories[heap];
+                history.advance(None, rows)?;
+                history.statistics.add_hang(sentence);
+            }
             Event::Collection(Finished { heap, record, extras, scopes }) => {
                 let history = &mut self.histories[heap];
                 if history.period.contains(&record.end) {

@@ -7,7 +7,7 @@ use crate::samples::Samples;
 use crate::slow_pauses::{SlowPause, SlowPauses, keep_longest};
 use crate::units::{NO_TIME, Nanos, in_ms, nanos};
 use foldhash::HashMap;
-use gc_tracer::{Collection, Estimates, Kind, Name, Steps};
+use gc_tracer::{Cause, Collection, Estimates, Kind, Name, Steps};
 use std::num::Saturating;
 use std::time::Duration;
 
@@ -75,6 +75,8 @@ pub(crate) struct Statistics {
     /// Longest first.
     pub longest: Vec<LongPause>,
     pub slow_pauses: SlowPauses,
+    /// What the log says of a pause that never ended, and the time of the collection before it.
+    pub hang: Option<(String, Nanos)>,
     pub phases: HashMap<&'static str, Steps>,
     /// The marking that is credited to the collections, so that each step counts once.
     pub marking: Steps,
@@ -104,6 +106,7 @@ impl Statistics {
             has_estimated_pauses: false,
             longest: Vec::new(),
             slow_pauses: SlowPauses::default(),
+            hang: None,
             phases: HashMap::default(),
             marking: Steps::default(),
             memory: Memory::default(),
@@ -167,6 +170,16 @@ impl Statistics {
         }
     }
 
+    /// There is a sentence for each thread that the pause waits for.
+    pub(crate) fn add_hang(&mut self, sentence: &str) {
+        const MOST_BYTES: usize = 1000;
+        if !self.pauses.is_empty() && !self.memory.goes_on {
+            let (text, _) = self.hang.get_or_insert_with(|| (String::new(), self.end));
+            let room = MOST_BYTES.saturating_sub(text.len());
+            text.extend([" ", sentence].into_iter().filter(|_| sentence.len() < room));
+        }
+    }
+
     /// The length of the heap's part of the log.
     pub(crate) fn span_ms(&self) -> f64 {
         in_ms(self.end - self.start)
@@ -203,6 +216,8 @@ impl Statistics {
             let record_to_judge = unjudged.take_if(|_| pause.each() >= longest);
             let slow = record_to_judge.and_then(|record| SlowPause::new(pause, record, extras));
             if let Some(slow) = slow {
+                // The pause that hung has ended after all, and its own line says more.
+                self.hang.take_if(|_| slow.explanation.cause == Cause::LateThread);
                 self.slow_pauses.add(slow);
             }
             let long = || LongPause { pause, reason: record.reason, slow };

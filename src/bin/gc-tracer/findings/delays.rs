@@ -72,7 +72,19 @@ fn advice(slow: &SlowPause) -> &'static str {
         (Some(Remark::ReducesMemory), _) => {
             "V8 does that once a program has gone quiet, or when its heap is near the limit."
         }
-        (_, Cause::LateThread) => "Look at what that thread was doing, and at the machine's load.",
+        (_, Cause::LateThread) => match slow.explanation.ran {
+            Some(true) => {
+                "Look for a loop there with no safepoint, or code that blocks the suspend signal."
+            }
+            Some(false) => {
+                "It was asleep, or waiting for a CPU. Look for a blocking call there, and at the \
+                 machine's load."
+            }
+            None => "Look at what that thread was doing, and at the machine's load.",
+        },
+        (_, Cause::SlowPhase) if slow.explanation.ran == Some(false) => {
+            "Look for a sleep, a lock or I/O in that phase."
+        }
         (_, Cause::Imbalance) => "Look for a long list or array, which cannot be shared.",
         (_, Cause::CpuStarved) => "Look at the CPU quota, and at what else is running.",
         (_, Cause::PageFaults) => "Look at swapping, and at the machine's free memory.",
@@ -80,6 +92,17 @@ fn advice(slow: &SlowPause) -> &'static str {
         (_, Cause::MoreWork) => "Look at what the program kept alive just then.",
         _ => "Look at the machine's load at that time.",
     }
+}
+
+pub(super) fn hang(statistics: &Statistics) -> Option<Story> {
+    let (sentences, after) = statistics.hang.as_ref()?;
+    let after_ms = in_ms(*after);
+    let text =
+        format!("A pause hung, after the collection at {}.{sentences}", rough_time(after_ms));
+    Some(Story::of_one(
+        Finding::new(Id::HungPause, after_ms..=after_ms, text),
+        "Look at what that thread was doing, and for code that blocks the suspend signal.",
+    ))
 }
 
 /// Stalls are a finding if they held a thread up for longer than the pauses would have one think.

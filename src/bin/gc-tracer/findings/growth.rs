@@ -1,8 +1,11 @@
 //! Whether what survives a heap's full collections is still growing at the end of its log.
 //!
-//! The log is split into 4 parts in which the program allocated equally much, and each part's
-//! lowest size is its *floor*. Garbage, batches, a daily cycle and a start-up peak come and go above
-//! the floors. The heap grows if each of the last two floors lies clearly above the one before.
+//! The log is split into 4 parts in which the program allocated equally much. The heap grows if it
+//! is clearly larger in each of the last two parts than in the one before, and has not levelled off.
+//! Growth may have begun late, so the same is tried with 8 parts, 16, and so on.
+//!
+//! A part's size is its mean, which evens out noise. In a heap that swings, it is the part's lowest
+//! size, or *floor*: batches, a daily cycle and a start-up peak come and go above the floors.
 //!
 //! ```text
 //!      growing            a cache that filled     batches
@@ -10,8 +13,6 @@
 //!         /\/\/             /                   / | / | / |
 //!    /\/\/                 /                   /  |/  |/  |
 //! ```
-//!
-//! Growth may have begun late, so the same is tried with 8 parts, 16, and so on.
 
 use super::{FEW, SLIGHT};
 use crate::memory::Level;
@@ -21,6 +22,11 @@ use crate::units::MEBIBYTE;
 pub(super) const LEAST_GROWTH_BYTES: f64 = 2.0 * MEBIBYTE;
 /// Two figures differ clearly if one is this many times the other.
 pub(super) const CLEARLY: f64 = 2.0;
+/// A heap swings if it falls under this share of an earlier size. Garbage that died during the
+/// marking can account for less.
+pub(super) const SWING: f64 = 2.0 / 3.0;
+/// A rise stands out if it is this many times the noise.
+const ABOVE_NOISE: f64 = 3.0;
 /// Jobs and caches grow steadily too, but seldom for this long.
 const LEAK_LASTS_MS: f64 = 600e3;
 /// This only bounds the time that the search takes.
@@ -41,7 +47,13 @@ pub(super) struct Growth {
 /// though it slowed or stopped, since it had to.
 pub(super) fn find(levels: &[Level], latest: Level, hit_limit: bool) -> Option<Growth> {
     let (first, to) = (*levels.first()?, *levels.last()?);
+    let mut peak = 0.0_f64;
+    let swings = levels.iter().any(|level| {
+        peak = peak.max(level.bytes);
+        level.bytes < SWING * peak
+    });
     let counts = std::iter::successors(Some(4), |count| Some(2 * count));
+    // Collections can be far apart at first and close later, so there may be more parts than them.
     let mut counts = counts.take_while(|&count| count <= MOST_PARTS.min(16 * levels.len()));
     counts.find_map(|count| {
         let part_of = |level: &Level| {
@@ -49,20 +61,28 @@ pub(super) fn find(levels: &[Level], latest: Level, hit_limit: bool) -> Option<G
             ((share * count as f64) as usize).min(count - 1)
         };
         let parts: Vec<_> = levels.chunk_by(|a, b| part_of(a) == part_of(b)).collect();
-        let floors: Vec<_> = parts.iter().map(|part| floor(part)).collect();
-        let &[a, b, c] = floors.last_chunk()?;
-        let recent = parts.last_chunk::<3>()?;
-        // A first part of some length may be all start-up, so its floor is no guide to the noise.
-        let least = LEAST_GROWTH_BYTES.max(SLIGHT * c.bytes) / 2.0;
-        let least =
-            least.max(CLEARLY * noise(&floors[usize::from(parts[0].len() > FEW)..], recent));
-        if (b.bytes - a.bytes).min(c.bytes - b.bytes) < least {
-            return None;
-        }
-        let has_slowed = CLEARLY * pace(b, c) < pace(a, b);
-        let has_ended = has_slowed || has_stopped(recent[2], latest, pace(a, c), c.work - b.work);
-        (hit_limit || !has_ended).then(|| describe(levels, &floors))?
+        let sizes: Vec<_> = parts.iter().copied().map(if swings { floor } else { mean }).collect();
+        let (&[a, b, c], noise) = (sizes.last_chunk()?, noise(&parts, &sizes)?);
+        // A floor rests on one collection, so it is less sure than a mean.
+        let noise = if swings { CLEARLY * noise } else { noise };
+        let least = LEAST_GROWTH_BYTES.max(SLIGHT * c.bytes);
+        let rises = c.bytes - a.bytes >= least.max(ABOVE_NOISE * noise);
+        // One step up is no growth, and neither is the small last step of a cache that has filled.
+        let goes_on = pace(a, b).min(pace(b, c)) >= pace(a, c) / ABOVE_NOISE;
+        let has_slowed = c.bytes - b.bytes + noise < pace(a, b) * (c.work - b.work) / CLEARLY
+            && b.bytes >= SWING * c.bytes;
+        let has_stopped = has_stopped(parts[parts.len() - 1], latest, pace(a, c), c.work - b.work);
+        let grows = match hit_limit {
+            true => (b.bytes - a.bytes).min(c.bytes - b.bytes) >= least / 2.0,
+            false => goes_on && !has_slowed && !has_stopped,
+        };
+        (rises && grows).then(|| describe(levels, &parts, &sizes, swings))?
     })
+}
+
+fn mean(part: &[Level]) -> Level {
+    let of = |figure: fn(&Level) -> f64| part.iter().map(figure).sum::<f64>() / part.len() as f64;
+    Level { time_ms: of(|one| one.time_ms), work: of(|one| one.work), bytes: of(|one| one.bytes) }
 }
 
 fn floor(part: &[Level]) -> Level {
@@ -83,13 +103,13 @@ fn deepest_fall<'a>(levels: impl IntoIterator<Item = &'a Level>) -> f64 {
     levels.into_iter().fold((0.0, 0.0), follow).1
 }
 
-/// How far a floor can move in a heap that does not grow.
-fn noise(floors: &[Level], recent: &[&[Level]; 3]) -> f64 {
-    // The lowest of n sizes misses the bottom of their swing by about one nth of it.
-    let sizes = recent.iter().copied().flatten();
-    let by_chance = deepest_fall(sizes.clone()) / (sizes.count() as f64 / 3.0);
-    // Floors that have come down before can do so again.
-    by_chance.max(deepest_fall(floors))
+/// How far a part's size can move in a heap that does not grow.
+fn noise(parts: &[&[Level]], sizes: &[Level]) -> Option<f64> {
+    // The more collections a part has, the less their scatter moves it.
+    let recent = parts.last_chunk::<3>()?.iter().copied().flatten();
+    let by_chance = deepest_fall(recent.clone()) / (recent.count() as f64 / 3.0);
+    // What has come down before can do so again. But a first part of some length may be all start-up.
+    Some(by_chance.max(deepest_fall(&sizes[usize::from(parts[0].len() > FEW)..])))
 }
 
 /// Whether the heap has stayed level, where it would have grown at this `pace`: all through the
@@ -104,28 +124,38 @@ fn has_stopped(last_part: &[Level], latest: Level, pace: f64, step: f64) -> bool
             && is_level(latest.bytes - last.bytes, latest.work - last.work)
 }
 
-/// Follows the last three floors back for as long as their pace holds.
-fn describe(levels: &[Level], floors: &[Level]) -> Option<Growth> {
-    let (earlier, &[a, b, c]) = (&floors[..floors.len() - 2], floors.last_chunk()?);
+/// Follows the last three parts back for as long as their pace holds.
+fn describe(levels: &[Level], parts: &[&[Level]], sizes: &[Level], swings: bool) -> Option<Growth> {
+    let (earlier, &[a, b, c]) = (&sizes[..sizes.len() - 2], sizes.last_chunk()?);
     let like_recent = pace(a, c) / CLEARLY..=pace(a, c) * CLEARLY;
     let steps = earlier.array_windows().rev();
     let steady = steps.take_while(|&&[from, to]| like_recent.contains(&pace(from, to))).count();
-    let floors = &floors[floors.len() - 3 - steady..];
-    let (from, to) = (floors[0], *levels.last()?);
-    let collections = levels.len() - levels.partition_point(|level| level.work < from.work);
+    let start = sizes.len() - 3 - steady;
+    let (from, to) = (floor(parts[start]), *levels.last()?);
+    let since = &levels[levels.partition_point(|level| level.work < from.work)..];
+    let bytes_per_ms = theil_sen_slope(if swings { &sizes[start..] } else { since })?;
     // A cache fills ever more slowly, so the pace must hold up by more than `like_recent` asks.
-    let keeps_pace = CLEARLY.sqrt() * pace(b, c) >= pace(from, floors[1]);
-    let is_leak = keeps_pace && collections > FEW && to.time_ms - from.time_ms >= LEAK_LASTS_MS;
-    Some(Growth { from, to, bytes_per_ms: theil_sen_slope(floors)?, collections, is_leak })
+    let keeps_pace = CLEARLY.sqrt() * pace(b, c) >= pace(sizes[start], sizes[start + 1]);
+    let is_leak = keeps_pace && since.len() > FEW && to.time_ms - from.time_ms >= LEAK_LASTS_MS;
+    Some(Growth { from, to, bytes_per_ms, collections: since.len(), is_leak })
 }
 
 /// The median of the slopes between all pairs, which an idle stretch or an outlier does not move.
-fn theil_sen_slope(floors: &[Level]) -> Option<f64> {
-    let from_each = floors.iter().enumerate().flat_map(|(place, from)| {
-        let later = floors[place + 1..].iter();
+/// It is `None` unless they rise.
+fn theil_sen_slope(levels: &[Level]) -> Option<f64> {
+    // Collections crowd together near a limit, so the samples are spread evenly over the work.
+    const SAMPLES: u32 = 64;
+    let (first, last) = (levels.first()?.work, levels.last()?.work);
+    let sample = |place: u32| {
+        let work = first + (last - first) * f64::from(place) / f64::from(SAMPLES);
+        levels[levels.partition_point(|level| level.work < work).min(levels.len() - 1)]
+    };
+    let some: Vec<_> = (0..=SAMPLES).map(sample).collect();
+    let from_each = some.iter().enumerate().flat_map(|(place, from)| {
+        let later = some[place + 1..].iter();
         later.map(|to| (to.bytes - from.bytes) / (to.time_ms - from.time_ms))
     });
     let mut slopes: Vec<_> = from_each.filter(|slope| slope.is_normal()).collect();
-    slopes.sort_unstable_by(f64::total_cmp);
-    slopes.get(slopes.len() / 2).copied()
+    let middle = Some(slopes.len() / 2).filter(|&middle| middle < slopes.len())?;
+    Some(*slopes.select_nth_unstable_by(middle, f64::total_cmp).1).filter(|&slope| slope > 0.0)
 }

@@ -40,7 +40,15 @@ pub(super) fn of(statistics: &Statistics, utilization: Option<f64>) -> (Shape, V
     }
     // Close to its limit, V8 too starts collections early.
     if death.is_none() && thrashing.is_none() {
-        stories.extend(pressure::early(memory, span_ms).map(came_early));
+        match (pressure::early(memory, span_ms).map(came_early), stories.first_mut()) {
+            (Some(mut early), Some(story)) if growth.is_some() => {
+                story.findings.append(&mut early.findings);
+                story.advice = "Memory outside the heap may be growing too, and far faster, which this \
+                    log does not measure. Watch `external` in process.memoryUsage(). Either is a leak, \
+                    or a job or a cache that needs the room: two heap snapshots show what grows.";
+            }
+            (early, _) => stories.extend(early),
+        }
         stories.extend(pressure::requested(memory, span_ms).map(were_requested));
         if let Some(finding) = utilization.and_then(|share| low_utilization(statistics, share)) {
             // Whatever drives the collections is the cause of their time too.
@@ -186,17 +194,19 @@ fn cannot_expand(memory: &Memory, limit: u64) -> Option<Finding> {
     })
 }
 
-fn fragmented(unused: Growth) -> Story {
+fn fragmented((committed, fullest_bytes): (Growth, f64)) -> Story {
+    let Growth { from, to, .. } = committed;
     let text = format!(
         "The committed size grows by {} while what survives does not, which is fragmentation. Since \
-         {}, the part that objects never fill went from {} to {}.",
-        shape::rate(&unused),
-        rough_time(unused.from.time_ms),
-        size(unused.from.bytes),
-        size(unused.to.bytes),
+         {}, it went from {} to {}, and objects never filled more than {}.",
+        shape::rate(&committed),
+        rough_time(from.time_ms),
+        size(from.bytes),
+        size(to.bytes),
+        size(fullest_bytes),
     );
     Story::of_one(
-        Finding::new(Id::Fragmentation, unused.from.time_ms..=unused.to.time_ms, text),
+        Finding::new(Id::Fragmentation, from.time_ms..=to.time_ms, text),
         "Look for pinned or long-lived objects among short-lived ones, and at whether the collector \
          compacts and gives memory back.",
     )

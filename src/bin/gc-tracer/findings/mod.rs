@@ -29,6 +29,7 @@ pub(crate) const CHECKED: &str =
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Id {
+    HungPause,
     OutOfMemory,
     Leak,
     Growth,
@@ -100,6 +101,7 @@ impl Story {
 pub(crate) fn of(statistics: &Statistics, utilization: Option<f64>) -> (Shape, Vec<Story>) {
     let (shape, mut stories) = heap_story::of(statistics, utilization);
     let lacks_room = stories.first().is_some_and(|story| story.id() <= Id::NearLimit);
+    stories.splice(..0, delays::hang(statistics));
     stories.extend(delays::slow_pauses(statistics, lacks_room));
     stories.extend(delays::stalls(statistics));
     (shape, stories)

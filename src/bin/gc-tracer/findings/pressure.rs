@@ -87,19 +87,16 @@ pub(super) fn thrashing(memory: &Memory) -> Option<Stretch> {
     runs.filter(|run| run.collections >= FEW).max_by(|a, b| a.excess_ms().total_cmp(&b.excess_ms()))
 }
 
-/// The growth of the memory that the heap has committed and does not use even when it is fullest,
-/// if that has become the larger part.
-pub(super) fn fragmentation(memory: &Memory) -> Option<Growth> {
-    let unused = |full: &FullCollection| Level {
-        bytes: full.committed_bytes - full.bytes_before,
-        ..full.after
-    };
+/// The growth of the committed size, and the most that objects filled meanwhile, if that is under half.
+pub(super) fn fragmentation(memory: &Memory) -> Option<(Growth, f64)> {
+    let known =
+        || memory.full.iter().filter(|full| (full.committed_bytes + full.bytes_before).is_finite());
     let levels: Vec<_> =
-        memory.full.iter().map(unused).filter(|level| level.bytes >= 0.0).collect();
+        known().map(|full| Level { bytes: full.committed_bytes, ..full.after }).collect();
     let growth = growth::find(&levels, *levels.last()?, false)?;
-    let since = memory.full.iter().filter(|full| full.after.work >= growth.from.work);
+    let since = known().filter(|full| full.after.work >= growth.from.work);
     let fullest = since.map(|full| full.bytes_before).fold(0.0, f64::max);
-    (growth.collections > FEW && growth.to.bytes > fullest).then_some(growth)
+    (growth.collections > FEW && growth.to.bytes > CLEARLY * fullest).then_some((growth, fullest))
 }
 
 /// How we know that the process ran out of memory.

@@ -1,14 +1,10 @@
 //! What survives a heap's full collections, in one word and one sentence.
 
 use super::FEW;
-use super::growth::{Growth, LEAST_GROWTH_BYTES};
+use super::growth::{Growth, LEAST_GROWTH_BYTES, SWING};
 use crate::memory::Level;
 use crate::units::show::{rough_time, size};
 use serde::Serialize;
-
-/// A heap is level while its sizes stay above this share of the highest. Garbage that died during
-/// the marking can account for the rest.
-const LEVEL_BAND: f64 = 2.0 / 3.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -78,7 +74,7 @@ impl Band {
     }
 
     fn is_narrow(self) -> bool {
-        self.0 >= LEVEL_BAND * self.1 || self.1 - self.0 < LEAST_GROWTH_BYTES
+        self.0 >= SWING * self.1 || self.1 - self.0 < LEAST_GROWTH_BYTES
     }
 }
 

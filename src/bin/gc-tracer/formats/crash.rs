@@ -1,11 +1,11 @@
-//! What a process prints when it runs out of memory.
+//! What a process prints when it runs out of memory, or hangs.
 //!
 //! Node's *crash report* starts with a heading, and repeats the latest few GC lines from a small
 //! buffer, which cuts them. It goes to standard error, so a log may have the repeats, the
 //! originals, or both in either order. The repeats are therefore held back until the log ends,
 //! and only those count that are later than their heap's last line.
 
-use super::event::{HeapId, OutOfMemory};
+use super::event::{Event, HeapId, OutOfMemory};
 use super::sources::{Directory, NO_SOURCE};
 use crate::dates::Date;
 use aho_corasick::AhoCorasick;
@@ -22,10 +22,12 @@ const REPEAT_SKEW: Duration = Duration::from_millis(1);
 enum Message {
     Heading,
     Says(OutOfMemory),
+    /// The libgc adapter's line on a pause that waits for a thread. libgc aborts soon after.
+    Hang,
 }
 
 /// Of two that start at one place in a line, the first here counts.
-const MESSAGES: [(&str, Message); 13] = {
+const MESSAGES: [(&str, Message); 14] = {
     use {Message::*, OutOfMemory::*};
     [
         ("<--- Last few GCs --->", Heading),
@@ -40,6 +42,7 @@ const MESSAGES: [(&str, Message); 13] = {
         ("FATAL ERROR: Reached heap limit", Says(Reported)),
         ("FATAL ERROR: Ineffective mark-compacts", Says(Reported)),
         ("GC Warning: Out of Memory!", Says(Reported)),
+        ("gc-tracer: A pause has been open", Hang),
         ("out of memory", Says(Mentioned)),
     ]
 };
@@ -61,8 +64,6 @@ impl Repeat {
     }
 }
 
-/// A heap, and what a message says of it.
-type News = Option<(HeapId, OutOfMemory)>;
 /// A line of a report, and the date that a logger has put around it.
 type Dated = (Repeat, Option<Date>);
 
@@ -106,22 +107,30 @@ impl CrashReports {
     }
 
     /// Looks for news of a crash in `text`, which is no GC line. `wrapped` is the line as the file has it.
-    pub(super) fn read_message(
+    pub(super) fn read_message<'a>(
         &mut self,
-        text: &[u8],
+        text: &'a [u8],
         wrapped: &[u8],
         directory: &Directory,
-    ) -> News {
-        let (_, message) = MESSAGES[self.messages.find(text)?.pattern()];
+    ) -> Option<Event<'a>> {
+        let found = self.messages.find(text)?;
         let closed = self.close(directory);
-        let Message::Says(message) = message else {
-            (self.lines_left, self.date) = (REPORT_LINES, Date::find(wrapped));
-            return closed;
+        let message = match MESSAGES[found.pattern()].1 {
+            Message::Heading => {
+                (self.lines_left, self.date) = (REPORT_LINES, Date::find(wrapped));
+                return closed;
+            }
+            Message::Hang => {
+                let line = text[found.start()..].utf8_chunks().next()?.valid();
+                return Some(Event::Hang(self.suspect?, line.split_once(' ')?.1.trim_end()));
+            }
+            Message::Says(message) if closed.is_some() => message.max(OutOfMemory::Reported),
+            Message::Says(message) => message,
         };
         if let Some(earlier) = self.dead.get_mut(&self.latest_source) {
             *earlier = message.max(*earlier);
         }
-        Some((self.suspect?, closed.map_or(message, |(_, reported)| message.max(reported))))
+        Some(Event::OutOfMemory(self.suspect?, message))
     }
 
     /// Whether a line of this source can be part of an open report. Other processes may be
@@ -144,7 +153,7 @@ impl CrashReports {
     }
 
     /// Says whose death the open report tells of, if one is open, and holds back its lines.
-    pub(super) fn close(&mut self, directory: &Directory) -> News {
+    pub(super) fn close(&mut self, directory: &Directory) -> Option<Event<'static>> {
         if std::mem::take(&mut self.lines_left) == 0 {
             return None;
         }
@@ -166,7 +175,7 @@ impl CrashReports {
                 self.held.push((repeat, date));
             }
         }
-        Some((self.suspect?, OutOfMemory::Reported))
+        Some(Event::OutOfMemory(self.suspect?, OutOfMemory::Reported))
     }
 
     /// At the end of the log: the lines that only a report has, and the sources whose reports had

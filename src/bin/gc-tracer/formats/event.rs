@@ -15,6 +15,8 @@ pub(crate) enum Event<'a> {
     Repeat(HeapId),
     /// A message that the process ran out of memory, after this heap's latest line.
     OutOfMemory(HeapId, OutOfMemory),
+    /// The libgc adapter's sentence on a pause that has not ended, after this heap's latest line.
+    Hang(HeapId, &'a str),
 }
 
 /// What a message about a lack of memory says. A later kind says more.

@@ -1,7 +1,7 @@
 //! Finds the GC lines in a log's text, and gives each to the module of its form.
 
 use super::crash::{CrashReports, Repeat};
-use super::event::{Damage, Event, Finished, HeapId, HeapLabel, OutOfMemory, Parsed};
+use super::event::{Damage, Event, Finished, HeapLabel, Parsed};
 use super::forms::{Forms, GcLine};
 use super::overlap::Overlap;
 use super::prefix::{Prefix, Prefixes};
@@ -70,14 +70,15 @@ impl LogReader {
         }
         // A report can come before the lines that it repeats, so the death is told again.
         dead.iter().try_for_each(|(source, &message)| {
-            self.tell(self.directory.latest_of(source).map(|heap| (heap, message)), sink)
+            self.tell(
+                self.directory.latest_of(source).map(|heap| Event::OutOfMemory(heap, message)),
+                sink,
+            )
         })
     }
 
-    fn tell(&self, news: Option<(HeapId, OutOfMemory)>, sink: &mut impl EventSink) -> Result<()> {
-        news.map_or(Ok(()), |(heap, message)| {
-            sink(Ok(Event::OutOfMemory(heap, message)), &self.directory.labels)
-        })
+    fn tell(&self, news: Option<Event<'_>>, sink: &mut impl EventSink) -> Result<()> {
+        news.map_or(Ok(()), |event| sink(Ok(event), &self.directory.labels))
     }
 
     /// `wrapped` is the line as the file has it, and `line` is what it holds.
