@@ -6,37 +6,18 @@
 
 use super::accounts::Accounts;
 use super::outcome::{Outcome, Progress};
+use super::outlets::Outlets;
 use super::pauses::{Pause, Pauses};
 use super::totals::Lifetime;
 use crate::estimate::{Estimators, Interval, PauseHistogram, SHORTEST_SAMPLE};
-use crate::record::{Account, PauseUsage, Settlement, Shared, Sink};
+use crate::record::{Account, Settlement, Shared, Sink};
 use crate::values::{Allocated, Anomaly, Collection, Kind, MARKING, Name, Nanos, Tally};
-use crate::values::{LastToStop, PhaseSteps, Roles, Thread, TracerId, survival_percent};
+use crate::values::{PhaseSteps, Roles, TracerId, survival_percent};
 use std::mem::take;
-use std::time::SystemTime;
 
 /// The index in `Ledger::records` of a collection that was still sweeping when the next of its kind
 /// ended a pause, and so had to be finished early.
 const OVERTAKEN: usize = Kind::ALL.len();
-
-/// What the ledger needs from, and gives to, the world outside it.
-pub(super) trait Outlet {
-    fn wall_clock(&self) -> SystemTime;
-    fn pause_began(&mut self);
-    fn world_stopped(&mut self);
-    /// Tells other threads that the pause is over, and returns what the process used during it.
-    fn close_pause(&mut self, length: Nanos) -> Option<PauseUsage>;
-    /// See [`Shared::settle`]. It looks for the last thread to stop if `ends_pause`.
-    fn settle(
-        &self,
-        settlement: Settlement,
-        ends_pause: bool,
-        roles: &mut Roles,
-    ) -> Option<LastToStop<Option<Thread>>>;
-    /// It has no outcome if the host abandoned the pause.
-    fn pause_ended(&mut self, pause: Pause, outcome: Option<&Outcome>);
-    fn collection_finished(&mut self, record: &Collection);
-}
 
 struct CurrentPause {
     start: Nanos,
@@ -123,7 +104,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn begin_pause(&mut self, outlet: &mut impl Outlet) {
+    pub(super) fn begin_pause(&mut self, outlets: &mut Outlets) {
         match &mut self.pause {
             Some(outer) if self.reentrant => return outer.nested += 1,
             Some(missed) => {
@@ -135,7 +116,7 @@ impl Ledger {
             None => {}
         }
         self.take_sample();
-        outlet.pause_began();
+        outlets.pause_began();
         self.pause = Some(CurrentPause {
             start: self.lifetime.elapsed,
             length: Nanos::ZERO,
@@ -144,14 +125,14 @@ impl Ledger {
         });
     }
 
-    pub(super) fn world_stopped(&mut self, outlet: &mut impl Outlet) {
+    pub(super) fn world_stopped(&mut self, outlets: &mut Outlets) {
         match &mut self.pause {
             Some(pause) if pause.nested > 0 => {}
             Some(pause) if pause.time_to_safepoint.is_none() => {
                 pause.time_to_safepoint = Some(pause.length);
                 // Threads retire their allocation buffers on the way to the safepoint.
                 self.take_sample();
-                outlet.world_stopped();
+                outlets.world_stopped();
             }
             _ => self.anomaly(Anomaly::UnmatchedCall, 1),
         }
@@ -162,21 +143,17 @@ impl Ledger {
     }
 
     /// If this finished a record, it returns the place from which that must be taken.
-    pub(super) fn end_pause(
-        &mut self,
-        outcome: &Outcome,
-        outlet: &mut impl Outlet,
-    ) -> Option<usize> {
+    pub(super) fn end_pause(&mut self, outcome: &Outcome, outlets: &mut Outlets) -> Option<usize> {
         if let Some(CurrentPause { nested: nested @ 1.., .. }) = &mut self.pause {
             *nested -= 1;
             return None;
         }
-        let pause = self.close_pause(outlet)?;
-        outlet.pause_ended(pause, Some(outcome));
+        let pause = self.close_pause(outlets)?;
+        outlets.pause_ended(pause, Some(outcome));
         let (kind, place) = (outcome.kind, outcome.kind as usize);
         let overtaken = self.records[place].is_some().then(|| {
             self.anomaly(Anomaly::MissedFinish, 1);
-            self.finish_sweep(kind, outlet);
+            self.finish_sweep(kind, outlets);
             self.records.swap(place, OVERTAKEN);
             self.records[place] = None;
             OVERTAKEN
@@ -187,12 +164,12 @@ impl Ledger {
             Settlement { decided: self.accounts.take_decided(), ..Settlement::default() };
         match outcome.progress {
             Progress::MorePauses => {
-                let last_to_stop = outlet.settle(settlement, true, &mut const { Roles::empty() });
+                let last_to_stop = outlets.settle(settlement, true, &mut const { Roles::empty() });
                 self.earlier_pauses[place].add(pause, last_to_stop, outcome);
                 overtaken
             }
             Progress::Sweeping => {
-                self.begin_record(pause, outcome, settlement, outlet);
+                self.begin_record(pause, outcome, settlement, outlets);
                 overtaken
             }
             Progress::Finished => {
@@ -200,9 +177,9 @@ impl Ledger {
                     pause,
                     outcome,
                     Settlement { taken: Some(kind.into()), ..settlement },
-                    outlet,
+                    outlets,
                 );
-                self.finish(kind, outlet);
+                self.finish(kind, outlets);
                 Some(place)
             }
         }
@@ -214,7 +191,7 @@ impl Ledger {
         pause: Pause,
         outcome: &Outcome,
         settlement: Settlement,
-        outlet: &impl Outlet,
+        outlets: &Outlets,
     ) {
         let place = outcome.kind as usize;
         let (record, pauses) =
@@ -224,7 +201,7 @@ impl Ledger {
         // A record has room for few names, so an earlier pause's last thread gets one first.
         record.roles.name(pauses.last_thread_to_stop());
         let settlement = Settlement { interval_samples: Some(self.samples), ..settlement };
-        pauses.add(pause, outlet.settle(settlement, true, &mut record.roles), outcome);
+        pauses.add(pause, outlets.settle(settlement, true, &mut record.roles), outcome);
         take(pauses).fill_in(record);
         outcome.fill_in(record);
         record.marking = self.accounts.take_marking_since_collection().into();
@@ -242,7 +219,7 @@ impl Ledger {
     pub(super) fn finish_sweeping(
         &mut self,
         outcome: &Outcome,
-        outlet: &mut impl Outlet,
+        outlets: &mut Outlets,
     ) -> Option<usize> {
         let place = outcome.kind as usize;
         let Some(record) = &mut self.records[place] else {
@@ -252,19 +229,19 @@ impl Ledger {
         outcome.fill_in(record);
         self.accounts.end_sweep(outcome.kind);
         self.credit_marked_bytes(outcome);
-        self.finish_sweep(outcome.kind, outlet);
+        self.finish_sweep(outcome.kind, outlets);
         Some(place)
     }
 
-    fn finish_sweep(&mut self, kind: Kind, outlet: &mut impl Outlet) {
+    fn finish_sweep(&mut self, kind: Kind, outlets: &mut Outlets) {
         let Some(record) = &mut self.records[kind as usize] else { return };
         let settlement = Settlement {
             decided: self.accounts.take_decided(),
             taken: Some(kind.into()),
             interval_samples: None,
         };
-        outlet.settle(settlement, false, &mut record.roles);
-        self.finish(kind, outlet);
+        outlets.settle(settlement, false, &mut record.roles);
+        self.finish(kind, outlets);
     }
 
     fn credit_marked_bytes(&mut self, outcome: &Outcome) {
@@ -279,19 +256,19 @@ impl Ledger {
     }
 
     /// Finishes whatever is still sweeping, with the figures that it has.
-    pub(super) fn finish_all_sweeping(&mut self, outlet: &mut impl Outlet) {
+    pub(super) fn finish_all_sweeping(&mut self, outlets: &mut Outlets) {
         for outcome in [Outcome::young(), Outcome::full()] {
             if self.records[outcome.kind as usize].is_some() {
-                self.finish_sweeping(&outcome, outlet);
+                self.finish_sweeping(&outcome, outlets);
             }
         }
     }
 
-    pub(super) fn abandon_pause(&mut self, outlet: &mut impl Outlet) {
-        if let Some(pause) = self.close_pause(outlet) {
+    pub(super) fn abandon_pause(&mut self, outlets: &mut Outlets) {
+        if let Some(pause) = self.close_pause(outlets) {
             self.lifetime.abandon_pauses(1, pause.length);
             self.accounts.disown_pauses(Account::Undecided);
-            outlet.pause_ended(pause, None);
+            outlets.pause_ended(pause, None);
         }
     }
 
@@ -319,30 +296,30 @@ impl Ledger {
         self.estimators.extend_interval(by);
     }
 
-    fn close_pause(&mut self, outlet: &mut impl Outlet) -> Option<Pause> {
+    fn close_pause(&mut self, outlets: &mut Outlets) -> Option<Pause> {
         let Some(CurrentPause { start, length, time_to_safepoint, .. }) = self.pause.take() else {
             self.anomaly(Anomaly::UnmatchedCall, 1);
             return None;
         };
-        let pause = Pause { start, length, time_to_safepoint, usage: outlet.close_pause(length) };
+        let pause = Pause { start, length, time_to_safepoint, usage: outlets.close_pause(length) };
         self.lifetime.add_pause(pause);
         self.histogram.add(pause.length);
         self.extend_interval(Interval { paused: pause.length, ..Interval::default() });
         Some(pause)
     }
 
-    /// Completes a record, and only then lets the rings and the outlet have it.
-    fn finish(&mut self, kind: Kind, outlet: &mut impl Outlet) {
+    /// Completes a record, and only then lets the rings and the outlets have it.
+    fn finish(&mut self, kind: Kind, outlets: &mut Outlets) {
         let Some(record) = &mut self.records[kind as usize] else { return };
         self.accounts.finish(record);
         self.estimators.set_open_cycle(self.accounts.open_cycle_marking());
         record.end = self.lifetime.elapsed.into();
-        record.wall_clock = outlet.wall_clock();
+        record.wall_clock = outlets.wall_clock();
         record.survival_percent =
             survival_percent(record.survivor_bytes(), record.young_bytes_before);
         self.estimators.add_collection(record);
         self.lifetime.add_collection(record);
-        outlet.collection_finished(record);
+        outlets.collection_finished(record);
     }
 }
 

@@ -1,6 +1,5 @@
 //! Where a boundary's results go: readers, subscribers and the flight recorder. None can block.
 
-use super::ledger::Outlet;
 use super::outcome::{Outcome, Progress};
 use super::pauses::Pause;
 use super::reader::Publisher;
@@ -60,29 +59,29 @@ impl Outlets {
         });
         flight.hold_if_slow(pause.length);
     }
-}
 
-impl Outlet for Outlets {
-    fn wall_clock(&self) -> SystemTime {
+    pub(super) fn wall_clock(&self) -> SystemTime {
         self.shared.timebase.wall_clock()
     }
 
-    fn pause_began(&mut self) {
+    pub(super) fn pause_began(&mut self) {
         self.shared.pause.begin(&mut self.pause, self.last_drain);
         self.cpu_meter.iter_mut().for_each(|meter| meter.begin(&self.shared));
     }
 
-    fn world_stopped(&mut self) {
+    pub(super) fn world_stopped(&mut self) {
         self.shared.pause.world_stopped(&mut self.pause, self.last_drain);
         self.cpu_meter.iter_mut().for_each(|meter| meter.world_stopped(&self.shared, &self.pause));
     }
 
-    fn close_pause(&mut self, length: Nanos) -> Option<PauseUsage> {
+    /// Tells other threads that the pause is over, and returns what the process used during it.
+    pub(super) fn close_pause(&mut self, length: Nanos) -> Option<PauseUsage> {
         self.shared.pause.end(&mut self.pause, self.last_drain);
         self.cpu_meter.as_ref()?.end(length)
     }
 
-    fn settle(
+    /// See [`Shared::settle`]. It looks for the last thread to stop if `ends_pause`.
+    pub(super) fn settle(
         &self,
         settlement: Settlement,
         ends_pause: bool,
@@ -91,7 +90,8 @@ impl Outlet for Outlets {
         self.shared.settle(settlement, ends_pause.then_some(&self.pause), roles)
     }
 
-    fn pause_ended(&mut self, pause: Pause, outcome: Option<&Outcome>) {
+    /// It has no outcome if the host abandoned the pause.
+    pub(super) fn pause_ended(&mut self, pause: Pause, outcome: Option<&Outcome>) {
         let Some(outcome) = outcome else {
             return self.add_to_flight(pause, "abandoned pause", "", [HeapSize::new(); 2]);
         };
@@ -109,7 +109,7 @@ impl Outlet for Outlets {
         );
     }
 
-    fn collection_finished(&mut self, record: &Collection) {
+    pub(super) fn collection_finished(&mut self, record: &Collection) {
         self.shared.flight.iter().for_each(|flight| flight.add_verdict(record));
         // The size after a sweep has no pause to go with, so it gets an event of no length.
         if record.end > record.last_pause_end {

@@ -13,7 +13,6 @@ use crate::values::{
     Cause, Collection, Explanation, Kind, NameWords, Nanos, PhaseTable, Thread, ThreadWords,
 };
 use bytemuck::{Pod, Zeroable};
-use std::hint::cold_path;
 use std::time::Duration;
 
 /// How many of a buffer's successive owners keep their names.
@@ -122,17 +121,24 @@ impl Track {
     ) {
         let Some(flight) = &shared.flight else { return };
         let reading = end.unwrap_or_else(|| shared.timebase.now());
-        let ended = flight.tracer_time(shared, reading);
-        self.steps.push(flight, |number| StepEvent {
-            number,
-            end: ended,
-            time,
-            bytes,
-            slot: slot as u16,
-            is_host_timed: end.is_none().into(),
-            name: self.names.written() as u32,
-        });
+        let (slot, is_host_timed) = (slot as u16, end.is_none().into());
+        let name = self.names.written() as u32;
+        let push = move |end| {
+            let event = |number| StepEvent { number, end, time, bytes, slot, is_host_timed, name };
+            self.steps.push(flight, event);
+        };
+        match flight.time_since_drain(shared, reading) {
+            Ok(end) => push(end),
+            // Nothing is left to do after the call, so the usual path need save no registers.
+            Err(_) => seldom(move || push(flight.tracer_time(shared, reading))),
+        }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn seldom(work: impl FnOnce()) {
+    work();
 }
 
 /// A pause, or the end of a sweep, which takes no time.
@@ -264,22 +270,23 @@ impl Flight {
     }
 
     /// Converts a reading of the clock to the time in which pauses are given.
-    #[inline(always)]
     pub(crate) fn tracer_time(&self, shared: &Shared, reading: Ticks) -> Nanos {
-        let ClockAlignment { drained_at, offset } = &self.clock;
-        let (drained_at, offset) = (drained_at.load(Relaxed), offset.load(Relaxed));
-        let convert = |reading| shared.nanos(reading).0.wrapping_add(offset);
-        let is_before_drain = |time: u64| time.wrapping_sub(drained_at).cast_signed() < 0;
-        let time = convert(reading);
-        if is_before_drain(time) {
-            cold_path();
-            // A step may end just before a drain. But if even a fresh reading lies before it, the
-            // clock has gone back, and the tracer's time stands still until the next drain.
-            if is_before_drain(convert(shared.timebase.now())) {
-                return Nanos(drained_at);
+        // A step may end just before a drain. But if even a fresh reading lies before it, the
+        // clock has gone back, and the tracer's time stands still until the next drain.
+        self.time_since_drain(shared, reading).unwrap_or_else(|early| {
+            match self.time_since_drain(shared, shared.timebase.now()) {
+                Ok(_) => early,
+                Err(_) => Nanos(self.clock.drained_at.load(Relaxed)),
             }
-        }
-        Nanos(time)
+        })
+    }
+
+    /// The tracer's time at `reading`, as an error if that lies before the last drain.
+    #[inline(always)]
+    fn time_since_drain(&self, shared: &Shared, reading: Ticks) -> Result<Nanos, Nanos> {
+        let time = shared.nanos(reading).0.wrapping_add(self.clock.offset.load(Relaxed));
+        let is_early = time.wrapping_sub(self.clock.drained_at.load(Relaxed)).cast_signed() < 0;
+        if is_early { Err(Nanos(time)) } else { Ok(Nanos(time)) }
     }
 
     /// Only the collector may call this.
