@@ -83,9 +83,8 @@ impl SlowPause<'_> {
         // that is stopped also makes some phase long. So the order of the rules matters.
         self.page_faults()
             .or_else(|| self.late_thread())
-            .or_else(|| {
-                self.imbalance().or_else(|| self.work()).and_then(|found| self.if_it_ran(found))
-            })
+            .or_else(|| self.imbalance().filter(|_| self.had_the_cpu()))
+            .or_else(|| self.work().filter(|found| self.has_run_for(found)))
             .or_else(|| self.sleeping_phase())
             .or_else(|| self.cpu_starved())
             .unwrap_or(self.slow)
@@ -121,16 +120,19 @@ impl SlowPause<'_> {
             || self.figures.preemptions > 0.0 && delay < TWO_TICKS
     }
 
-    /// Keeps a verdict about the collector's work only if the process did run for it.
-    fn if_it_ran(&self, found: Explanation) -> Option<Explanation> {
+    /// Whether the times of the pause's steps can be taken for time spent running.
+    fn had_the_cpu(&self) -> bool {
+        !self.was_idle() && !self.may_be_the_scheduler(self.excess)
+    }
+
+    /// Whether the process ran for long enough to bear out a verdict about its work. On a busy
+    /// machine, even real work gets only a share of the time.
+    fn has_run_for(&self, found: &Explanation) -> bool {
         let extra_cpu_time = self.figures.cpu_time - self.usual(|figures| figures.cpu_time);
-        let has_run = match found.phase {
-            // On a busy machine even real work gets only a share of the time.
-            _ if extra_cpu_time >= (2.0 * TWO_TICKS).max(self.excess / 3.0) => true,
-            Some(_) => !self.was_idle() && !self.may_be_the_scheduler(self.excess),
-            None => !self.was_idle() || extra_cpu_time >= TWO_TICKS,
-        };
-        has_run.then_some(found)
+        match found.cause {
+            Cause::MoreWork => !self.was_idle() || extra_cpu_time >= TWO_TICKS,
+            _ => self.had_the_cpu() || extra_cpu_time >= (2.0 * TWO_TICKS).max(self.excess / 3.0),
+        }
     }
 
     fn page_faults(&self) -> Option<Explanation> {
