@@ -4,13 +4,14 @@
 //! to an old descriptor, which a daemon may have closed and used again. An append raises no signal
 //! and waits for no pipe or lock, so one of the host's own threads can make it.
 
-use super::output::{without_waiting, write_without_signals};
+use super::HeldFile;
+use super::output::write_without_signals;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{self, Path, PathBuf};
 
 /// The one writer of log lines, for the monitor and the libgc adapter.
-#[derive(Debug)]
+#[allow(missing_debug_implementations, reason = "it is hidden from the public API")]
 pub struct LogFile {
     path: PathBuf,
     /// Whether we left a piece of a line in a stream, from which nothing can be taken back.
@@ -48,8 +49,8 @@ impl LogFile {
             return append_each(lines, &mut self.is_mid_line, |bytes| shared.write(bytes));
         }
         let file = open(&self.path)?;
-        if !file.metadata()?.is_file() {
-            let write = |bytes: &[u8]| write_without_signals(&file, bytes);
+        if !file.get()?.metadata()?.is_file() {
+            let write = |bytes: &[u8]| write_without_signals(file.get()?, bytes);
             return append_each(lines, &mut self.is_mid_line, write);
         }
         let file = SharedFile::new(file);
@@ -60,8 +61,8 @@ impl LogFile {
     }
 }
 
-fn open(path: &Path) -> io::Result<File> {
-    without_waiting().append(true).create(true).open(path)
+fn open(path: &Path) -> io::Result<HeldFile> {
+    HeldFile::open(File::options().append(true).create(true), path)
 }
 
 /// Each line takes one call, which the system keeps apart from other processes' writes.
@@ -86,8 +87,8 @@ fn append_each(
 
 /// Whether the last line lacks its end, as after a crash. The next line must not be joined to it.
 fn ends_mid_line(path: &Path) -> io::Result<bool> {
-    let (mut file, mut last) = (without_waiting().read(true).open(path)?, [0]);
-    file.seek(SeekFrom::End(-1))?;
+    let (mut file, mut last) = (HeldFile::open(File::options().read(true), path)?, [0]);
+    file.get()?.seek(SeekFrom::End(-1))?;
     file.read_exact(&mut last)?;
     Ok(last != *b"\n")
 }
@@ -97,24 +98,25 @@ fn ends_mid_line(path: &Path) -> io::Result<bool> {
 /// Each writer holds a shared advisory lock, and mends the file's end only if it can make that lock
 /// exclusive. Lines stay apart without the lock, so nobody waits for it. Outside Unix a lock is
 /// mandatory, and would shut readers out, so there is none.
-struct SharedFile(File);
+struct SharedFile(HeldFile);
 
 impl SharedFile {
-    fn new(file: File) -> Self {
+    fn new(file: HeldFile) -> Self {
         #[cfg(unix)]
-        let _ = file.try_lock_shared();
+        let _ = file.get().map(File::try_lock_shared);
         Self(file)
     }
 
     fn is_ours_alone(&self) -> bool {
-        cfg!(not(unix)) || !matches!(self.0.try_lock(), Err(std::fs::TryLockError::WouldBlock))
+        let lock = || self.0.get().map(File::try_lock);
+        cfg!(not(unix)) || !matches!(lock(), Ok(Err(std::fs::TryLockError::WouldBlock)))
     }
 
     /// Takes a piece of a line back, since a reader could mistake a cut number for a whole one.
     fn write(&self, line: &[u8]) -> io::Result<usize> {
-        let mut file = &self.0;
-        let written = write_without_signals(file, line)?;
+        let written = write_without_signals(self.0.get()?, line)?;
         if written < line.len() && self.is_ours_alone() {
+            let mut file = self.0.get()?;
             let end = file.stream_position()?;
             if file.metadata()?.len() == end {
                 file.set_len(end.saturating_sub(written as u64))?;
@@ -127,20 +129,20 @@ impl SharedFile {
 impl Drop for SharedFile {
     fn drop(&mut self) {
         // Closing would not release the lock if a child was forked meanwhile.
-        let _ = self.0.unlock();
+        let _ = self.0.get().map(File::unlock);
     }
 }
 
 #[cfg(unix)]
 mod unix {
-    use super::super::output::{Descriptor, number_named_by, without_waiting};
+    use crate::host::HeldFile;
+    use crate::host::output::{Descriptor, number_named_by};
+    use std::fs::File;
     use std::io;
-    use std::os::fd::IntoRawFd;
     use std::os::unix::fs::FileTypeExt;
     use std::path::Path;
 
     /// The descriptor that outlasts an append, for the few logs that have one.
-    #[derive(Debug)]
     pub(super) enum Descriptors {
         None,
         /// The path names one of the host's, as `/dev/stderr` does. Once the host has replaced
@@ -149,7 +151,9 @@ mod unix {
         /// The host's output goes to the same file, and would overwrite what others append.
         SameFile(Descriptor),
         /// We keep a named pipe open, or its reader would see an end and leave. We never write to this.
-        Pipe(Descriptor),
+        Pipe {
+            _held: HeldFile,
+        },
     }
 
     impl Descriptors {
@@ -162,11 +166,10 @@ mod unix {
             }
             if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
                 // A pipe opens for writing only while it has a reader, so for a moment we are one.
-                let _reader = without_waiting().read(true).open(path);
-                let pipe = Descriptor::new(super::open(path)?.into_raw_fd());
-                return Ok(pipe.map_or(Self::None, Self::Pipe));
+                let _reader = HeldFile::open(File::options().read(true), path);
+                return Ok(Self::Pipe { _held: super::open(path)? });
             }
-            let file = super::open(path)?.metadata()?;
+            let file = super::open(path)?.get()?.metadata()?;
             let outputs = [libc::STDOUT_FILENO, libc::STDERR_FILENO].map(Descriptor::new);
             let overwrites =
                 |output: &Descriptor| output.had(&file) && flags(*output) & libc::O_APPEND == 0;
@@ -178,18 +181,7 @@ mod unix {
             match *self {
                 Self::Named(shared) => Some(shared),
                 Self::SameFile(shared) => shared.file().map(|_| shared),
-                Self::None | Self::Pipe(_) => None,
-            }
-        }
-    }
-
-    impl Drop for Descriptors {
-        fn drop(&mut self) {
-            if let Self::Pipe(pipe) = *self
-                && pipe.file().is_some()
-            {
-                // SAFETY: we opened it, and it is still that pipe.
-                unsafe { libc::close(pipe.number) };
+                Self::None | Self::Pipe { .. } => None,
             }
         }
     }

@@ -1,19 +1,7 @@
 //! Writes that cost the host nothing when they fail: they raise no signal, and wait for no reader.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Write};
-
-/// Options with which neither opening nor writing waits, and no terminal becomes the host's own.
-pub(crate) fn without_waiting() -> OpenOptions {
-    #[cfg_attr(not(unix), expect(unused_mut))]
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::custom_flags(
-        &mut options,
-        libc::O_NONBLOCK | libc::O_NOCTTY,
-    );
-    options
-}
 
 /// One `write`, after which the host gets no `SIGPIPE` or `SIGXFSZ` that the write raised.
 pub(crate) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
@@ -25,7 +13,8 @@ pub(crate) use descriptors::*;
 
 #[cfg(unix)]
 mod descriptors {
-    use super::{without_waiting, write_without_signals};
+    use super::write_without_signals;
+    use crate::host::HeldFile;
     use arrayvec::ArrayString;
     use std::fmt::Write;
     use std::fs::{File, Metadata};
@@ -65,8 +54,8 @@ mod descriptors {
             if cfg!(target_os = "linux") && file.file_type().is_fifo() {
                 let mut path = ArrayString::<32>::new();
                 let _ = write!(path, "/proc/self/fd/{}", self.number);
-                if let Ok(pipe) = without_waiting().write(true).open(path.as_str()) {
-                    return write_without_signals(&pipe, bytes);
+                if let Ok(pipe) = HeldFile::open(File::options().write(true), Path::new(&*path)) {
+                    return write_without_signals(pipe.get()?, bytes);
                 }
             }
             // That cannot be done for a socket, or after `setuid`, so we ask whether there is room.
