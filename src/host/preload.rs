@@ -5,6 +5,8 @@ use super::{keeping_errno, with_default_floats};
 use std::ffi::{CStr, c_void};
 use std::io::{Cursor, Write};
 use std::panic::{self, AssertUnwindSafe};
+#[cfg(target_os = "linux")]
+use std::{env, ffi::OsString, path::Path};
 use std::{fmt, mem};
 
 /// The definition of `name` that the program would have had without the calling library.
@@ -44,15 +46,35 @@ pub fn as_guest<R>(work: impl FnOnce() -> R) -> Option<R> {
     keeping_errno(|| with_default_floats(|| panic::catch_unwind(AssertUnwindSafe(work)).ok()))
 }
 
-/// One of our environment variables, unless it is empty. A set-user-id program has none, since its
-/// caller must not choose which files it writes.
+/// The path in one of our environment variables, made absolute and with its `%p` still in it. A
+/// set-user-id program has none, since its caller must not choose which files it writes.
 ///
 /// Call it while the library is loaded. Later, it could race with the host's `setenv`.
 #[cfg(target_os = "linux")]
-pub fn variable(name: &str) -> Option<std::ffi::OsString> {
+pub fn path_variable(name: &str) -> Option<OsString> {
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
     // SAFETY: the call only reads what the kernel passed to the process.
     let is_secure = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    std::env::var_os(name).filter(|value| !value.is_empty() && !is_secure)
+    let path = env::var_os(name).filter(|value| !value.is_empty() && !is_secure)?;
+    if Path::new(&path).is_absolute() {
+        return Some(path);
+    }
+    // In these variables, a percent sign is written twice.
+    let folder = env::current_dir().unwrap_or_default();
+    let pieces: Vec<_> = folder.as_os_str().as_bytes().split(|&byte| byte == b'%').collect();
+    Some(Path::new(&OsString::from_vec(pieces.join(&b"%%"[..]))).join(path).into())
+}
+
+/// Puts a [`path_variable`] back, so that a child in another folder still finds the same files. It
+/// does nothing once the process has a second thread.
+#[cfg(target_os = "linux")]
+pub fn export_path(name: &str, path: &std::ffi::OsStr) {
+    let is_relative = |set: OsString| !set.is_empty() && Path::new(&set).is_relative();
+    let is_alone = || std::fs::read_dir("/proc/self/task").is_ok_and(|all| all.count() == 1);
+    if env::var_os(name).is_some_and(is_relative) && is_alone() {
+        // SAFETY: the process has no other thread, which could be reading the environment.
+        unsafe { env::set_var(name, path) };
+    }
 }
 
 /// Prints `gc-tracer: ` and up to a kilobyte of `message` on standard error, in one write.

@@ -6,7 +6,7 @@ use crate::libgc::{self, OnEvent, OnStart, OnThreadEvent, OnWarning, call, event
 use crate::process::Process;
 use crate::{log, settings, sites, threads};
 use gc_tracer::host::atomic::{AtomicPtr, AtomicU64, Relaxed};
-use gc_tracer::host::preload::as_guest;
+use gc_tracer::host::preload::{as_guest, export_path};
 use std::ffi::{CStr, c_char, c_uint, c_void};
 use std::sync::OnceLock;
 use std::{mem, panic, ptr};
@@ -23,7 +23,7 @@ pub(crate) fn attach() {
     {
         // This library has its own copy of the hook, and the default one prints.
         panic::set_hook(Box::new(|_| ()));
-        settings::export();
+        settings::SETTINGS.iter().for_each(|(name, path)| export_path(name, path));
         log::open();
         sites::start();
         Process::get_or_create();

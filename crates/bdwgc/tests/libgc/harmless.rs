@@ -1,4 +1,4 @@
-//! The promises to a host, with only a log.
+//! The promises to a host.
 
 use crate::host::{Host, Log};
 
@@ -13,8 +13,10 @@ fn libgc_collects_as_often_as_without_us() {
         }"#,
     );
     let plain: f64 = String::from_utf8(host.run_plain("").stdout).unwrap().parse().unwrap();
-    let traced: f64 = host.succeed("GC_TRACER_LOG=gc.log").parse().unwrap();
-    assert!(plain > 100.0 && (traced / plain - 1.0).abs() < 0.01, "{plain} and {traced}");
+    for settings in ["GC_TRACER_LOG=gc.log", "GC_TRACER_LIVE=live"] {
+        let traced: f64 = host.succeed(settings).parse().unwrap();
+        assert!(plain > 100.0 && (traced / plain - 1.0).abs() < 0.01, "{plain} and {traced}");
+    }
 }
 
 /// That `malloc` may be built on libgc, whose lock is held.
@@ -26,12 +28,12 @@ fn a_collection_never_calls_the_programs_malloc() {
         void *calloc(size_t count, size_t size) { assert(!is_collecting); return __libc_calloc(count, size); }
         void *malloc(size_t size) { return calloc(1, size); }
         int main(void) {
-          start_libgc(), is_collecting = 1, collect(3), is_collecting = 0;
-          if (is_new_child()) is_collecting = 1, collect(3), is_collecting = 0; else wait_for(1);
+          start_libgc(), is_collecting = 1, collect(30), is_collecting = 0;
+          if (is_new_child()) is_collecting = 1, collect(30), is_collecting = 0; else wait_for(1);
           print_counts();
         }",
     );
-    host.trace("GC_MARKERS=1");
+    host.trace("GC_MARKERS=1 GC_TRACER_LIVE=live");
 }
 
 #[test]
@@ -66,12 +68,12 @@ fn floating_point_traps_do_not_fire_and_the_flags_stay() {
     for traps in ["0", "FE_ALL_EXCEPT"] {
         let host = Host::c(&format!(
             "feclearexcept(FE_ALL_EXCEPT), feenableexcept({traps}), fesetround(FE_UPWARD);
-            collect(3), GC_gcollect();
+            collect(30), GC_gcollect();
             if (is_new_child()) collect(3); else wait_for(1);
             assert(!fetestexcept(FE_ALL_EXCEPT) && fegetexcept() == {traps});
             assert(fegetround() == FE_UPWARD)"
         ));
-        host.trace("");
+        host.trace("GC_TRACER_LIVE=live");
     }
 }
 
@@ -164,6 +166,22 @@ fn the_log_goes_on_after_its_folder_or_the_descriptors_were_gone() {
     let host = host.prepare("mkdir logs");
     host.succeed("GC_TRACER_LOG=logs/gc.log");
     assert_eq!(Log::new(&host.read("logs/gc.log")).0.len(), 1);
+}
+
+/// `unshare` refuses a process that has a second thread.
+#[test]
+fn the_program_can_lock_itself_up_and_standard_error_still_gets_lines() {
+    let host = Host::c(
+        r#"collect(2), mkdir("jail", 0700);
+        assert(!unshare(CLONE_VM));
+        if (!geteuid()) assert(!chroot("jail") && !chdir("/") && !setuid(65534));
+        collect(2)"#,
+    );
+    let output = host.run("GC_MARKERS=1 GC_TRACER_LOG=/dev/stderr");
+    let [printed, lines] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    Log::new(&lines).agreeing_with(&printed);
+    host.succeed("GC_MARKERS=1 GC_TRACER_LOG=gc.log GC_TRACER_LIVE=live");
+    assert!(host.read_all("jail").is_empty());
 }
 
 #[test]
