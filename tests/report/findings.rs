@@ -122,6 +122,7 @@ fn a_committed_size_that_grows_alone_is_fragmentation() {
 fn a_bigger_heap_is_not_advised_for_an_object_that_is_too_large() {
     for message in [
         "<--- Last few GCs --->\n\nFATAL ERROR: invalid table size Allocation failed - JavaScript heap out of memory\n",
+        "<--- Last few GCs ---> FATAL ERROR: invalid table size Allocation failed - JavaScript heap out of memory\n",
         "#\n# Fatal JavaScript invalid size error 169220804\n#\n",
     ] {
         for log in [log_of(3, |n| 50.0 + 300.0 * n), node_line(9, "Scavenge", 9.0, 8.0, 1.0)] {

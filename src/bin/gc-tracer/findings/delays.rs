@@ -6,7 +6,8 @@ use crate::slow_pauses::{OfOneCause, Remark, SlowPause};
 use crate::statistics::Statistics;
 use crate::units::show::{rough_time, time};
 use crate::units::{FELT_MS, in_ms, nanos};
-use gc_tracer::Cause;
+use gc_tracer::{Cause, Kind};
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 
 /// How many causes of slow pauses get a finding.
@@ -24,13 +25,16 @@ pub(super) fn slow_pauses(statistics: &Statistics, lacks_room: bool) -> Vec<Stor
         !(lacks_room && (is_size || worst.remark == Some(Remark::ReducesMemory)))
     });
     causes.sort_by_key(|group| Reverse(group.worst.pause.length));
-    let by_length = std::cell::LazyCell::new(|| ByLength::new(&statistics.pauses));
+    let usual_ms = LazyCell::new(|| {
+        let sorted = ByLength::new(&statistics.pauses);
+        [Kind::Young, Kind::Full]
+            .map(|kind| sorted.percentiles(Some(kind), [75.0])[0].map_or(0.0, in_ms))
+    });
     let stands_out = |slow: &SlowPause| {
-        let (length_ms, kind) = (in_ms(slow.pause.length), Some(slow.pause.kind));
-        let usual_ms = || by_length.percentiles(kind, [75.0])[0].map_or(0.0, in_ms);
+        let (length_ms, is_full) = (in_ms(slow.pause.length), slow.pause.kind == Kind::Full);
         match is_fault(slow) {
             true => length_ms >= FELT_MS,
-            false => length_ms >= LONG_MS && length_ms >= RARE * usual_ms(),
+            false => length_ms >= LONG_MS && length_ms >= RARE * usual_ms[usize::from(is_full)],
         }
     };
     let story = |group: &OfOneCause| {

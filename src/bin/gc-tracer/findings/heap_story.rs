@@ -214,8 +214,8 @@ fn fragmented((committed, fullest_bytes): (Growth, f64)) -> Story {
 
 fn came_early(early: Stretch) -> Story {
     let text = format!(
-        "{} came while the heap had barely grown, and took {} of {}. So something else starts them: \
-         memory outside the heap, such as Buffers, or the program itself.",
+        "{} came while the heap had barely grown, and took {} of {}. So memory outside the heap, such \
+         as Buffers, may be starting them, or else the program itself.",
         count(early.collections as u64, "full collection"),
         share(early.cost_ms / early.elapsed_ms),
         rough_time(early.elapsed_ms),

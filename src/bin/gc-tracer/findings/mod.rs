@@ -23,7 +23,7 @@ const BUSY: f64 = 1.0 / 3.0;
 
 /// What an all-clear rules out, besides growth.
 pub(crate) const CHECKED: &str =
-    "lack of memory, thrashing, needless collections, slow pauses or stalls";
+    "lack of memory, thrashing or needless collections, and no pause or stall that stands out";
 
 /// The kinds of finding, worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -106,14 +106,17 @@ impl CrashReports {
         }
     }
 
-    /// Looks for news of a crash in `text`, which is no GC line. `wrapped` is the line as the file has it.
-    pub(super) fn read_message<'a>(
+    /// Takes the next message off the front of `text`, which is no GC line, and all of it if there
+    /// is none. `wrapped` is the line as the file has it.
+    pub(super) fn take_message<'a>(
         &mut self,
-        text: &'a [u8],
+        text: &mut &'a [u8],
         wrapped: &[u8],
         directory: &Directory,
     ) -> Option<Event<'a>> {
-        let found = self.messages.find(text)?;
+        let whole = std::mem::take(text);
+        let found = self.messages.find(whole)?;
+        *text = &whole[found.end()..];
         let closed = self.close(directory);
         let message = match MESSAGES[found.pattern()].1 {
             Message::Heading => {
@@ -121,7 +124,7 @@ impl CrashReports {
                 return closed;
             }
             Message::Hang => {
-                let line = text[found.start()..].utf8_chunks().next()?.valid();
+                let line = whole[found.start()..].utf8_chunks().next()?.valid();
                 return Some(Event::Hang(self.suspect?, line.split_once(' ')?.1.trim_end()));
             }
             Message::Says(message) if closed.is_some() => message.max(OutOfMemory::Reported),

@@ -89,9 +89,9 @@ impl LogReader {
         }
         let mut next = self.prefixes.find(line);
         // A crash report that was pasted as one line has its heading in front of a GC line.
-        let other_text = next.as_ref().map_or(line, |prefix| prefix.before);
-        if !other_text.is_empty() {
-            let news = self.crashes.read_message(other_text, wrapped, &self.directory);
+        let mut other_text = next.as_ref().map_or(line, |prefix| prefix.before);
+        while !other_text.is_empty() {
+            let news = self.crashes.take_message(&mut other_text, wrapped, &self.directory);
             self.tell(news, sink)?;
         }
         if next.is_none() {
