@@ -65,7 +65,10 @@ fn growth_has_its_figures_both_readings_and_the_step_that_tells_them_apart() {
 fn growth_is_found_under_noise_batches_and_warm_ups() {
     let mut random = fastrand::Rng::with_seed(1);
     let at_exit = node_line(9000, "Mark-Compact", 140.0, 4.0, 5.0);
+    let idle: String =
+        (9..19).map(|n| node_line(1000 * n, "Mark-Compact (reduce)", 200.1, 200.0, 5.0)).collect();
     for (name, log) in [
+        ("and then idle", log_of(3, |n| 20.0 + 45.0 * n) + &idle),
         ("a dozen", log_of(12, |n| 20.0 + 3.0 * n)),
         ("only three", log_of(3, |n| 10.0 * 3.5_f64.powf(n))),
         ("noisy", log_of(200, |n| 100.0 + 0.3 * n + 8.0 * random.f64())),

@@ -113,15 +113,15 @@ fn noise(parts: &[&[Level]], sizes: &[Level]) -> Option<f64> {
 }
 
 /// Whether the heap has stayed level, where it would have grown at this `pace`: all through the
-/// last part, or for a `step` of work since the last full collection.
+/// last part, or since the last full collection. That must be for half a `step` of work, since a
+/// program that is idle does not leak.
 fn has_stopped(last_part: &[Level], latest: Level, pace: f64, step: f64) -> bool {
     let (first, last) = (last_part[0], last_part[last_part.len() - 1]);
     let peak = last_part.iter().map(|level| level.bytes).fold(0.0, f64::max);
-    let is_level = |rise: f64, work: f64| CLEARLY * rise < pace * work;
+    let is_level = |rise: f64, work: f64| CLEARLY * work >= step && CLEARLY * rise < pace * work;
     // A few collections at one size prove nothing, since sizes can rise in steps.
     last_part.len() > FEW && is_level(peak - floor(last_part).bytes, last.work - first.work)
-        || latest.work - last.work >= step
-            && is_level(latest.bytes - last.bytes, latest.work - last.work)
+        || is_level(latest.bytes - last.bytes, latest.work - last.work)
 }
 
 /// Follows the last three parts back for as long as their pace holds.
