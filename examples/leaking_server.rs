@@ -1,12 +1,14 @@
 //! A threaded server that runs for long, then leaks until it is killed, and leaves the evidence.
 //!
 //! ```text
-//! GC_TRACER_PROFILES=profiles cargo run --release --example leaking_server --features monitor,profile
-//! go tool pprof -top -sample_index=inuse_space "$(ls profiles/*-growth.pb.gz | tail -1)"
+//! GC_TRACER_LIVE=heaps cargo run --release --example leaking_server --features monitor,profile
+//! gc-tracer profile heaps           # in another terminal, or after `kill -9`
+//! gc-tracer profile heaps --peak
 //! ```
 //!
 //! It is its own client, on loopback. The first million requests each allocate from a stack of
-//! their own, as a recursive parser does. The later ones leak about 100 MB a second, up to 1 GB.
+//! their own, as a recursive parser does. The next holds 1.5 GB for a moment. The later ones leak
+//! about 100 MB a second, up to 1 GB.
 
 use gc_tracer::monitor::MonitorBuilder;
 use gc_tracer::profile::SamplingAllocator;
@@ -48,6 +50,7 @@ fn serve(stream: TcpStream) {
     while stream.read_exact(&mut request).is_ok() {
         let task: Pin<Box<dyn Future<Output = ()>>> = match u32::from_be_bytes(request) {
             request @ ..PARSED_REQUESTS => Box::pin(async move { parse(request, 20) }),
+            PARSED_REQUESTS => Box::pin(async { export_report() }),
             request if request % 3 == 0 => Box::pin(show_page()),
             _ => Box::pin(remember_session()),
         };
@@ -65,6 +68,12 @@ fn parse(request: u32, depth: u32) {
         (_, 0) => black_box((parse(request / 2, depth - 1), 0)).0,
         _ => black_box((parse(black_box(request) / 2, depth - 1), 1.0)).0,
     }
+}
+
+/// Its pages are never touched, so the system does not see this peak.
+#[inline(never)]
+fn export_report() {
+    black_box(Vec::from_iter((0..1500).map(|_| black_box(Vec::<u8>::with_capacity(1_000_000)))));
 }
 
 static LEAKED: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());

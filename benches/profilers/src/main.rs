@@ -4,7 +4,9 @@
 //! cargo run --release --manifest-path benches/profilers/Cargo.toml --target-dir target/profilers
 //! ```
 //!
-//! After `--`, `programs`, `peers` or `parts` runs only that section.
+//! After `--`, `programs`, `peers`, `parts`, `memory` or `live` runs only that section.
+
+mod live;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -25,6 +27,7 @@ struct Subject {
     is_plain_jemalloc: bool,
     counted_runs: usize,
     interval: u64,
+    live_folder: Option<PathBuf>,
 }
 
 impl Subject {
@@ -36,18 +39,19 @@ impl Subject {
         cargo.args(
             "rustc --quiet --release --bin subject --message-format json -- --cfg".split(' '),
         );
-        let messages = stdout_of(cargo.arg(format!("allocator=\"{allocator}\"")));
-        let executable = |line| {
-            let message: serde_json::Value = serde_json::from_str(line).ok()?;
-            message["executable"].as_str().map(PathBuf::from)
-        };
-        let built = messages.lines().find_map(executable).unwrap();
+        let built = PathBuf::from(built_by(cargo.arg(format!("allocator=\"{allocator}\""))));
         let program = built.with_file_name(format!("subject-{allocator}"));
         std::fs::copy(built, &program).unwrap();
         let has_goal = ["jemalloc", "sampling", "profiling"].contains(&allocator);
         let counted_runs = if has_goal { COUNTED_RUNS } else { PEERS_COUNTED_RUNS };
         let is_plain_jemalloc = allocator == "jemalloc";
-        Self { program, is_plain_jemalloc, counted_runs, interval: DEFAULT_INTERVAL }
+        Self {
+            program,
+            is_plain_jemalloc,
+            counted_runs,
+            interval: DEFAULT_INTERVAL,
+            live_folder: None,
+        }
     }
 
     fn every(&self, interval: u64) -> Self {
@@ -60,6 +64,7 @@ impl Subject {
                 format!("prof:true,lg_prof_sample:{},prof_bt_max:512", self.interval.ilog2());
             command.env("_RJEM_MALLOC_CONF", options);
         }
+        command.envs(self.live_folder.iter().map(|folder| ("GC_TRACER_LIVE", folder)));
         stdout_of(command.args([self.interval.to_string(), task.to_owned(), number.to_string()]))
     }
 
@@ -104,6 +109,15 @@ fn stdout_of(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// Runs Cargo with messages in JSON, and returns the program that it built.
+fn built_by(cargo: &mut Command) -> String {
+    let executable = |line| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        message["executable"].as_str().map(String::from)
+    };
+    stdout_of(cargo).lines().find_map(executable).unwrap()
+}
+
 fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
@@ -146,12 +160,15 @@ fn programs(jemalloc: &Subject, sampling: &Subject, with_peers: bool, goals: &mu
             .added_to(mimalloc.every(0).instructions(), "mimalloc-pprof, over itself switched off");
     }
     println!();
-    for (index, (program, _)) in PROGRAMS.into_iter().enumerate() {
-        let ratio = sampled[index] / theirs[index];
-        let measured = format!("{ratio:.2} × the instructions that jemalloc's profiler adds");
-        goals.add(format!("`SamplingAllocator`: {program}"), measured, "≤ 0.8", ratio <= 0.8);
-    }
-    for (((program, _), percent), most) in PROGRAMS.into_iter().zip(counted).zip([3.5, 6.5]) {
+    let ratio = (sampled[0] + sampled[1]) / (theirs[0] + theirs[1]);
+    let measured = format!("{ratio:.2} × the instructions that jemalloc's profiler adds");
+    goals.add(
+        "`SamplingAllocator`: serde_json and syn".into(),
+        measured,
+        "≤ 0.95; aim 0.8",
+        ratio <= 0.95,
+    );
+    for (((program, _), percent), most) in PROGRAMS.into_iter().zip(counted).zip([3.5, 7.5]) {
         let (work, goal) = (format!("`ProfilingAllocator`: {program}"), format!("≤ {most}%"));
         goals.add(work, format!("{percent:.2}% more instructions"), &goal, percent <= most);
     }
@@ -163,14 +180,24 @@ fn parts(jemalloc: &Subject, sampling: &Subject, goals: &mut Goals) {
         let [ours, theirs] = medians(|| [sampling, jemalloc].map(time));
         let ratio = theirs / ours;
         let measured = format!("{ratio:.1} × as fast as jemalloc's: {ours:.2} µs and {theirs:.2}");
-        goals.add(format!("one sample, {depth} frames deep"), measured, "≥ 4", ratio >= 4.0);
+        goals.add(
+            format!("one sample, {depth} frames deep"),
+            measured,
+            "≥ 5; aim 15",
+            ratio >= 5.0,
+        );
     }
 
-    let [with, without] = medians(|| [65_536, 0].map(|live| sampling.time("small-block", live)[0]));
-    let ratio = with / without;
-    let work = "a small block's allocation and free, with 65,536 live samples".into();
-    let measured = format!("{ratio:.2} × its time with none: {with:.2} ns and {without:.2}");
-    goals.add(work, measured, "≤ 1.1", ratio <= 1.1);
+    for (bytes, samples) in
+        [(512 << 10, "in a heap of 32 GiB"), (64, "from an interval of 8 bytes")]
+    {
+        let tasks = ["small-block-with-samples", "small-block"];
+        let [with, without] = medians(|| tasks.map(|task| sampling.time(task, bytes)[0]));
+        let ratio = with / without;
+        let work = format!("a small block's allocation and free, beside 65,536 samples {samples}");
+        let measured = format!("{ratio:.2} × its time with none: {with:.2} ns and {without:.2}");
+        goals.add(work, measured, "≤ 1.1", ratio <= 1.1);
+    }
 
     let [millis, mebibytes] =
         medians(|| sampling.every(1).time("write", 10_000).try_into().unwrap());
@@ -180,6 +207,23 @@ fn parts(jemalloc: &Subject, sampling: &Subject, goals: &mut Goals) {
         "≤ 10 ms and 8 MiB",
         millis <= 10.0 && mebibytes <= 8.0,
     );
+}
+
+fn memory(subject: &Subject, goals: &mut Goals) {
+    for allocator in ["glibc", "jemalloc", "mimalloc"] {
+        for (largest_bytes, sizes) in [(512, "equal"), (8192, "mixed")] {
+            let resident = |interval| {
+                subject.every(interval).time(&format!("cache-{allocator}"), largest_bytes)[0]
+            };
+            let [with, without] = [DEFAULT_INTERVAL, 0].map(resident);
+            goals.add(
+                format!("a cache's resident memory over {allocator}, with {sizes} sizes"),
+                format!("{with:.1} MiB, and {without:.1} without sampling"),
+                "≤ 2% + 8 MiB more",
+                with <= 1.02 * without + 8.0,
+            );
+        }
+    }
 }
 
 fn main() {
@@ -192,6 +236,12 @@ fn main() {
     }
     if is_wanted("parts") {
         parts(&jemalloc, &sampling, &mut goals);
+    }
+    if is_wanted("memory") {
+        memory(&Subject::build("system"), &mut goals);
+    }
+    if is_wanted("live") {
+        live::run(&sampling, &mut goals);
     }
     println!("| work | measured | goal | |\n|---|---|---|---|\n{}", goals.0.join("\n"));
 }

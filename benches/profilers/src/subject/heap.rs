@@ -30,7 +30,10 @@ allocators! {
     // Its own profiler is switched on by the environment.
     "jemalloc": Jemalloc = Jemalloc, drop;
     "sampling": SamplingAllocator<Jemalloc> = SamplingAllocator::new(Jemalloc),
-        |interval| HEAP.start_sampling(interval);
+        |interval| {
+            HEAP.start_sampling(interval);
+            std::env::var_os("GC_TRACER_LIVE").inspect(|folder| HEAP.keep_live_file(folder).unwrap());
+        };
     "profiling": ProfilingAllocator<Jemalloc> = ProfilingAllocator::new(Jemalloc),
         |interval| HEAP.start_sampling(interval);
     "rpprof": rpprof::alloc::AllocProfiler<Jemalloc> = rpprof::alloc::AllocProfiler::new(Jemalloc),

@@ -1,8 +1,11 @@
 //! The program that is measured. `--cfg allocator="…"` chooses its global allocator.
 //!
 //! The arguments are the sampling interval in bytes, a task, and the task's number.
+//! `GC_TRACER_LIVE` names a folder for a live file.
 
+mod cache;
 mod heap;
+mod live;
 mod parts;
 
 use profilers as programs;
@@ -17,7 +20,16 @@ fn main() {
         "syn" => programs::syn(number),
         "axum" => programs::axum(number),
         "sample" => parts::sample(number),
-        "small-block" => parts::small_block(number, interval),
+        // At an eighth of their size, all but one in 3,000 of the other blocks are samples.
+        "small-block-with-samples" => parts::small_block(number, number as u64 / 8, interval),
+        "small-block" => parts::small_block(number, u64::MAX, interval),
+        _ if let Some(allocator) = task.strip_prefix("cache-") => {
+            cache::run(allocator, number, interval)
+        }
+        "long-run" => live::long_run(number),
+        "many-stacks" => live::many_stacks(number),
+        "spike" => live::spike(number),
+        "level" => live::level(number),
         "write" => parts::write(number),
         _ => panic!("no task is called {task}"),
     }

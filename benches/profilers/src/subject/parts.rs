@@ -41,9 +41,9 @@ fn descend(path: &[u8], work: Work<'_>) {
 const FRAMES_AROUND: usize = 10;
 
 /// Allocates and frees a small block at this depth, in nanoseconds. With an interval of 1, that is
-/// a sample. The block has the alignment that a sample gets at the default interval.
+/// a sample.
 pub fn sample(depth: usize) {
-    let layout = std::alloc::Layout::from_size_align(64, 4096).unwrap();
+    let layout = std::alloc::Layout::new::<[u64; 8]>();
     let path = Vec::from_iter(0..(depth - FRAMES_AROUND) as u8);
     descend(&path, &mut || {
         // SAFETY: the size is not zero, and the block is freed with its layout.
@@ -52,13 +52,11 @@ pub fn sample(depth: usize) {
     });
 }
 
-/// Replaces each of 4,096 small blocks in turn, in nanoseconds, beside this many live samples.
-pub fn small_block(live_samples: usize, interval: u64) {
-    // Both cases have the same heap of 32 GiB, which is never touched. At 64 KiB, all but one in
-    // 3,000 of its blocks are samples.
-    heap::start_sampling(if live_samples > 0 { 64 << 10 } else { u64::MAX });
-    let large: Vec<_> =
-        (0..live_samples.max(65_536)).map(|_| Vec::<u8>::with_capacity(512 << 10)).collect();
+/// Replaces each of 4,096 small blocks in turn, in nanoseconds, beside 65,536 other blocks of this
+/// size, which are never touched. They are allocated at `earlier_interval`.
+pub fn small_block(other_bytes: usize, earlier_interval: u64, interval: u64) {
+    heap::start_sampling(earlier_interval);
+    let large: Vec<_> = (0..65_536).map(|_| Vec::<u8>::with_capacity(other_bytes)).collect();
     heap::start_sampling(interval);
     let mut small: Vec<_> = (0..4096).map(|_| Box::<[u8; 64]>::new_uninit()).collect();
     let replace = |index: usize| small[index % 4096] = black_box(Box::new_uninit());
@@ -66,23 +64,29 @@ pub fn small_block(live_samples: usize, interval: u64) {
     std::mem::forget(black_box(large));
 }
 
+/// Runs `work` under a stack of 60 frames, of which the seed picks the innermost 20.
+pub fn in_random_stack(seed: u64, work: Work<'_>) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut path: [u8; 60 - FRAMES_AROUND] = std::array::from_fn(|depth| depth as u8);
+    path.iter_mut().rev().take(20).for_each(|step| *step = random.u8(..64));
+    descend(&path, work);
+}
+
+/// One of the figures in `/proc/self/status`.
+pub fn status_mebibytes(key: &str) -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}
+
 /// Writes a profile of this many live stacks to a file, and prints the milliseconds and the MiB by
-/// which peak memory rose. Each has 60 frames, of which the innermost 20 are random.
+/// which peak memory rose.
 pub fn write(stacks: usize) {
-    let (mut kept, mut random) = (Vec::with_capacity(stacks), 1_u64);
-    let mut path = Vec::from_iter(0..(60 - FRAMES_AROUND) as u8);
-    for _ in 0..stacks {
-        for step in path.iter_mut().rev().take(20) {
-            random = random.wrapping_mul(6364136223846793005).wrapping_add(1);
-            *step = (random >> 58) as u8;
-        }
-        descend(&path, &mut || kept.push(black_box(Box::new([0_u8; 64]))));
+    let mut kept = Vec::with_capacity(stacks);
+    for stack in 0..stacks as u64 {
+        in_random_stack(stack, &mut || kept.push(black_box(Box::new([0_u8; 64]))));
     }
-    let peak_mebibytes = || {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
-    };
+    let peak_mebibytes = || status_mebibytes("VmHWM:");
     let file = std::fs::File::create(std::env::current_exe().unwrap().with_extension("pb.gz"));
     let (peak_before, start) = (peak_mebibytes(), Instant::now());
     heap::write_without_names(file.unwrap());
