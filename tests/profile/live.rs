@@ -198,7 +198,7 @@ fn a_process_that_is_stopped_or_killed_at_any_moment_leaves_a_whole_file() {
                 let _leak = profiler.sampler().allocated(12_345, stack("leak"));
                 let churn = || {
                     let (mut sampler, mut ring) = (profiler.sampler(), [const { None }; 50]);
-                    for site in 0.. {
+                    for site in 0..=u32::MAX {
                         ring[site as usize % 50] = sampler.allocated(100, bulky_stack(site % 3000));
                     }
                 };
@@ -432,5 +432,41 @@ fn dropping_a_token_makes_no_system_call() {
         };
         let file = read(&files(&folder)[0]);
         assert_eq!((status, in_use(&file), at_peak(&file)), (0, vec![], vec![("dies", 100)]));
+    });
+}
+
+#[test]
+fn a_process_that_samples_as_fast_as_it_can_is_read_without_a_gap() {
+    let ((profiler, folder), done) = (live_guest(), AtomicBool::new(false));
+    // This peak is never passed, and the ring's stacks are all new, so they are folded as we read.
+    drop(profiler.sampler().allocated(1 << 20, stack("peak")));
+    let readings = thread::scope(|scope| {
+        scope.spawn(|| {
+            let (mut sampler, mut ring) = (profiler.sampler(), [const { None }; 50]);
+            for site in (0..).take_while(|_| !done.load(Relaxed)) {
+                ring[site as usize % 50] = sampler.allocated(100, bulky_stack(site));
+            }
+        });
+        let readings = Vec::from_iter((0..30).map(|_| read(&files(&folder)[0])));
+        done.store(true, Relaxed);
+        readings
+    });
+    for file in readings {
+        assert!(matches!(in_use(&file)[..], [] | [("churn", _)]), "{:?}", in_use(&file));
+        assert_eq!((at_peak(&file), &file.gaps), (vec![("peak", 1 << 20)], &vec![]));
+    }
+}
+
+#[test]
+fn a_child_may_choose_its_own_folder() {
+    in_own_process(|| {
+        let ((profiler, parent_s), own) = (live_guest(), tempdir().unwrap());
+        from_forked_child(|| {
+            profiler.keep_live_file(&own).unwrap();
+            from_forked_child(|| {
+                profiler.sampler().allocated(100, stack("grandchild")).is_some().into()
+            })
+        });
+        assert_eq!([parent_s, own].map(|folder| files(&folder).len()), [1, 2]);
     });
 }

@@ -18,7 +18,7 @@ use std::ffi::CString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path};
 use std::sync::Weak;
-use std::{array, env, fs, io, ptr};
+use std::{array, env, fs, io, iter, ptr};
 
 /// The file grows this far ahead of the table, so that a sample seldom finds its cell missing.
 const SPARE_CELLS: usize = CHUNK_CELLS / 4;
@@ -26,10 +26,11 @@ const SPARE_CELLS: usize = CHUNK_CELLS / 4;
 /// The tables that have files, for the sake of `exit`.
 static WITH_FILES: TreiberStack<Weak<Table>> = TreiberStack::new();
 
-#[derive(PartialEq)]
 struct Settings {
     folder: CString,
     source: Source,
+    /// A forked child may choose another folder than its parent's.
+    later: OnceBox<Settings, Global>,
 }
 
 /// See the loom model `a_copy_that_appears_during_a_change_ends_up_with_it`.
@@ -61,15 +62,10 @@ impl Samples {
             // The host may change its current folder before a child makes its own file.
             let folder = path::absolute(folder)?;
             fs::create_dir_all(&folder)?;
-            let wanted =
-                Settings { folder: CString::new(folder.into_os_string().into_vec())?, source };
-            match self.live.settings.get() {
-                Some(settings) if *settings == wanted => Ok(()),
-                Some(_) => Err(io::Error::new(
-                    io::ErrorKind::AlreadyExists,
-                    "the profiler has one in another folder",
-                )),
-                None => self.live.start(&self.0, wanted),
+            let folder = CString::new(folder.into_os_string().into_vec())?;
+            match self.live.settings() {
+                Some(settings) if settings.folder == folder => Ok(()),
+                _ => self.live.start(&self.0, Settings { folder, source, later: OnceBox::new() }),
             }
         };
         start().map_err(|error| {
@@ -85,8 +81,8 @@ impl LiveCopy {
     fn start(&self, table: &Arc<Table>, settings: Settings) -> io::Result<()> {
         if !self.elect_maker() {
             return Err(io::Error::new(
-                io::ErrorKind::ResourceBusy,
-                "another thread is making one",
+                io::ErrorKind::AlreadyExists,
+                "the profiler has one elsewhere",
             ));
         }
         let program = env::current_exe().unwrap_or_default();
@@ -107,9 +103,14 @@ impl LiveCopy {
                 });
             }
         }
-        self.settings.get_or_init(|| settings);
+        self.settings().map_or(&self.settings, |earlier| &earlier.later).get_or_init(|| settings);
         note_exit_in(table);
         Ok(())
+    }
+
+    #[inline]
+    fn settings(&self) -> Option<&Settings> {
+        iter::successors(self.settings.get(), |settings| settings.later.get()).last()
     }
 
     fn elect_maker(&self) -> bool {
@@ -179,7 +180,7 @@ impl LiveCopy {
     pub fn after_sample(&self, table: &Table) {
         match self.mapping() {
             Some(_) => self.keep_up(table),
-            None if let Some(settings) = self.settings.get() => {
+            None if let Some(settings) = self.settings() => {
                 self.make_file_in_sample(table, settings)
             }
             None => {}
@@ -236,7 +237,6 @@ impl LiveCopy {
             }
             Fact::Ending(_) => {}
             Fact::AllocatedInAll(bytes) => mapping.set(Field::AllocatedInAll, bytes),
-            Fact::MissesNew => mapping.set(Field::MissesNew, 1),
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The process only stores into its mapping of the file, and never trusts a byte of it. `copy` keeps
 //! it up to date, `mapping` makes and grows it, and `folder` bounds the files around it. `read` only
-//! reads, and never maps. The format is that of the table's cells.
+//! reads, and never maps, and `decoder` makes a profile of that. The format is that of the table's cells.
 //!
 //! This is what the command and our other crates share. It is outside the promise of compatibility.
 
@@ -17,6 +17,7 @@ cfg_select! {
         mod copy;
     }
 }
+mod decoder;
 mod read;
 
 pub use super::sampling::Weight;
@@ -89,6 +90,4 @@ pub enum Fact {
     Ending(Ending),
     /// The host has allocated this many bytes since the file's table began, whether or not we saw them.
     AllocatedInAll(u64),
-    /// The host has a C++ `new` that does not pass through us.
-    MissesNew,
 }

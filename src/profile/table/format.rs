@@ -61,8 +61,6 @@ pub enum Field {
     MostResident,
     /// All bytes that the host says it has allocated, whether or not we saw them, or 0.
     AllocatedInAll,
-    /// 1 if the host has a `new` that we do not see.
-    MissesNew,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -207,8 +207,6 @@ impl Candidate {
             let (share, all) = (show::share(seen / all), show::size(all));
             format!("The samples cover only {share} of the {all} that this heap has allocated.")
         });
-        let new = "What C++'s `new` allocates is missing, since the program's allocator has its own: \
-            add libgc_tracer_new.so to LD_PRELOAD, after libgc_tracer_malloc.so.";
-        gaps.chain(unseen).chain(summary.misses_new.then(|| new.to_owned())).collect()
+        gaps.chain(unseen).collect()
     }
 }
