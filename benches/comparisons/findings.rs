@@ -7,8 +7,8 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// The rules were tuned on seeds under 100. One that informs a choice must be replaced here.
-const SEEDS: [u32; 4] = [101, 102, 103, 104];
+/// The rules were tuned on seeds under 200. One that informs a choice must be replaced here.
+const SEEDS: [u32; 4] = [201, 202, 203, 204];
 /// Node's options, for each seed. V8 seldom collects the whole heap under the defaults.
 const NODE_OPTIONS: [&str; 4] = [
     "--trace-gc",

@@ -75,6 +75,7 @@ fn growth_is_found_under_noise_batches_and_warm_ups() {
         ("under batches", log_of(300, |n| 40.0 + 0.2 * n + 10.0 * (n % 7.0))),
         ("after a warm-up", log_of(120, |n| (20.0 * n).min(200.0) + 0.5 * n)),
         ("after a start-up peak", log_of(60, |n| if n < 10.0 { 400.0 } else { 20.0 + n })),
+        ("after a peak in one of few", log_of(5, |n| if n < 1.0 { 86.0 } else { 15.0 + 9.0 * n })),
         ("late", log_of(400, |n| 80.0 + (n - 360.0).max(0.0))),
         ("in the second half of a short log", log_of(13, |n| 18.0 + 3.0 * (n - 5.0).max(0.0))),
         ("ever faster", log_of(12, |n| 10.0 * 1.3_f64.powf(n))),

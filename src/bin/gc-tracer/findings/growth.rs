@@ -108,8 +108,8 @@ fn noise(parts: &[&[Level]], sizes: &[Level]) -> Option<f64> {
     // The more collections a part has, the less their scatter moves it.
     let recent = parts.last_chunk::<3>()?.iter().copied().flatten();
     let by_chance = deepest_fall(recent.clone()) / (recent.count() as f64 / 3.0);
-    // What has come down before can do so again. But a first part of some length may be all start-up.
-    Some(by_chance.max(deepest_fall(&sizes[usize::from(parts[0].len() > FEW)..])))
+    // What has come down before can do so again. But the first part may be all start-up.
+    Some(by_chance.max(deepest_fall(&sizes[1..])))
 }
 
 /// Whether the heap has stayed level, where it would have grown at this `pace`: all through the

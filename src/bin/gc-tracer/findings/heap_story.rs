@@ -18,7 +18,7 @@ pub(super) fn of(statistics: &Statistics, utilization: Option<f64>) -> (Shape, V
     let death = pressure::death(memory, form.gives_up_early, limit);
     let (levels, latest) = levels_before_exit(memory);
     let growth = growth::find(&levels, latest, death.is_some());
-    let shape = Shape::of(&levels, growth.as_ref());
+    let shape = Shape::of(&levels, latest, growth.as_ref());
     let thrashing =
         pressure::thrashing(memory).filter(|run| run.elapsed_ms >= SHORTEST_MS || death.is_some());
 

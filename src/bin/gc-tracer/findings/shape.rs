@@ -24,9 +24,10 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn of(levels: &[Level], growth: Option<&Growth>) -> Self {
-        let (kind, text) = match (growth, levels.last()) {
-            (Some(growth), _) => (
+    /// `latest` is the heap after its last collection of any kind.
+    pub(super) fn of(levels: &[Level], latest: Level, growth: Option<&Growth>) -> Self {
+        let (kind, text) = match growth {
+            Some(growth) => (
                 ShapeKind::Growing,
                 format!(
                     "The heap is growing by {}, and is at {}.",
@@ -34,18 +35,9 @@ impl Shape {
                     size(growth.to.bytes)
                 ),
             ),
-            (None, Some(last)) => cycling(levels).or_else(|| level(levels)).unwrap_or_else(|| {
-                let text = format!(
-                    "The heap is at {}, with too few full collections near that size to tell \
-                     whether it grows.",
-                    size(last.bytes)
-                );
-                (ShapeKind::Unknown, text)
-            }),
-            (None, None) => (
-                ShapeKind::Unknown,
-                "The heap has too few full collections to tell whether it grows.".to_owned(),
-            ),
+            None => {
+                cycling(levels).or_else(|| level(levels)).unwrap_or_else(|| unknown(levels, latest))
+            }
         };
         Self { kind, live_bytes: levels.last().map(|last| last.bytes as u64), text }
     }
@@ -107,4 +99,25 @@ fn level(levels: &[Level]) -> Option<(ShapeKind, String)> {
         let since = rough_time(level[0].time_ms);
         (ShapeKind::Level, format!("The heap is level at about {}, since {since}.", size(median)))
     })
+}
+
+fn unknown(levels: &[Level], latest: Level) -> (ShapeKind, String) {
+    let text = match levels.last() {
+        None => "The heap has too few full collections to tell whether it grows.".to_owned(),
+        Some(last) => {
+            let since = match Band(last.bytes, latest.bytes).is_narrow() {
+                true => String::new(),
+                false => format!(
+                    ", and young ones have since left {}, which may be garbage",
+                    size(latest.bytes)
+                ),
+            };
+            format!(
+                "The heap has too few full collections at one size to tell whether it grows: the \
+                 last left {}{since}.",
+                size(last.bytes)
+            )
+        }
+    };
+    (ShapeKind::Unknown, text)
 }
