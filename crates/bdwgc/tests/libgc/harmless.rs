@@ -138,9 +138,14 @@ fn no_line_lands_in_a_file_that_the_program_opens_after_closefrom() {
 
 #[test]
 fn a_pipe_that_is_full_or_closed_costs_only_lines() {
-    let host =
-        Host::c(r#"collect(100); assert(read(3, (char[1]){0}, 1) == 1); close(3); collect(2)"#);
-    host.prepare("mkfifo pipe").succeed("GC_TRACER_LOG=/dev/fd/4 3<>pipe 4>pipe");
+    let source = "int main(void) {
+      start_libgc(), collect(100);
+      assert(read(3, (char[1]){0}, 1) == 1);
+      close(3), collect(2);
+    }";
+    // The pipe is opened this late so that the program is its only reader.
+    let host = Host::new("sh -c 'exec ./program 3<>pipe 4>pipe'").prepare("mkfifo pipe");
+    host.compile(source, "-lgc -o program").succeed("GC_TRACER_LOG=/dev/fd/4");
 }
 
 #[test]
