@@ -120,19 +120,24 @@ macro_rules! call {
 }
 pub(crate) use call;
 
+pub(crate) static FOUND: OnceLock<Libgc> = OnceLock::new();
+
 /// The libgc that is loaded, if there is one yet.
 #[inline]
 pub(crate) fn find() -> Option<&'static Libgc> {
-    static FOUND: OnceLock<Libgc> = OnceLock::new();
-    /// The search takes the loader's lock, so it must not run inside the `OnceLock`'s.
-    #[cold]
-    fn search() -> Option<&'static Libgc> {
+    FOUND.get().or_else(search)
+}
+
+/// It takes the loader's lock, so it must not run inside the `OnceLock`'s.
+#[cold]
+#[inline(never)]
+fn search() -> Option<&'static Libgc> {
+    as_guest(|| {
         let scope = if is_linked() { libc::RTLD_NEXT } else { open_plugins_copy()? };
         // SAFETY: nobody closes that handle.
         let libgc = unsafe { Libgc::in_scope(scope) };
         Some(FOUND.get_or_init(|| libgc))
-    }
-    FOUND.get().or_else(|| as_guest(search)?)
+    })?
 }
 
 /// Whether libgc has all that we need, as version 8 does if it was built with threads.

@@ -99,9 +99,9 @@ macro_rules! replace_allocators {
                 allocated(call!($name($($argument),*)).unwrap_or_default())
             }
             // Both arms are jumps, so without sampling the program's stack is as it would have been.
-            match STARTED.is_completed() {
-                true => sampled($($argument),*),
-                false => call!($name($($argument),*)).unwrap_or_default(),
+            match libgc::FOUND.get().and_then(|libgc| libgc.$name) {
+                Some(original) if !STARTED.is_completed() => original($($argument),*),
+                _ => sampled($($argument),*),
             }
         }
     )*};

@@ -29,7 +29,7 @@ fn our_threads_take_no_signal_but_those_of_their_own_faults() {
         sigaddset(&terminate, SIGTERM), sigprocmask(SIG_BLOCK, &terminate, NULL);
         kill(getpid(), SIGTERM), collect(2);
         assert(sigwait(&terminate, &received) == 0);
-        assert(system("grep -h SigBlk /proc/$PPID/task/*/status | tail -n +2 >masks") == 0)"#,
+        assert(system("grep -h SigBlk $(grep -l gc-tracer /proc/$PPID/task/*/status) >masks") == 0)"#,
     );
     host.trace("GC_MARKERS=1 GC_TRACER_METRICS=gc.prom");
     let masks = host.read("masks");
