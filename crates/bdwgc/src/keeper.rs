@@ -101,7 +101,7 @@ fn keep(process: &Process) -> io::Result<()> {
     let (monitor, mut is_watching, mut is_last_round) = (builder.start()?, false, false);
     loop {
         let mut heap = process.heap();
-        monitor.count_lost_records(mem::take(&mut heap.lost_lines));
+        let lost_lines = mem::take(&mut heap.lost_lines);
         // Watching allocates, so it must not run while a stopped thread can hold the allocator's lock.
         if heap.is_running() {
             heap.count_bytes();
@@ -110,7 +110,9 @@ fn keep(process: &Process) -> io::Result<()> {
                 process.keeper.advance_to(Stage::Running);
             }
         }
+        // The monitor can be waiting for that lock too, so the collector must not wait for the monitor.
         drop(heap);
+        monitor.count_lost_records(lost_lines);
         if is_last_round {
             return Ok(());
         }
