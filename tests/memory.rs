@@ -107,3 +107,18 @@ fn reading_logs_keeps_each_name_once_and_within_its_bound() {
     assert!(live_bytes() - at_start < 17 << 20);
     assert_eq!(reason("first"), "first");
 }
+
+/// The pause is long enough for every figure to be asked for.
+#[test]
+fn asking_the_system_about_a_pause_allocates_nothing() {
+    let mut tracer = Tracer::builder().cpu_usage(true).build();
+    let mut mutator = tracer.recorder();
+    let pause = || {
+        tracer.begin_pause();
+        std::thread::sleep(ms(20));
+        mutator.at_safepoint();
+        tracer.world_stopped();
+        assert!(tracer.end_pause(Outcome::young()).is_some());
+    };
+    assert_eq!(allocations_in(pause), 0);
+}
