@@ -148,6 +148,34 @@ static void limits_its_files(void) {
   REFUSED(gct_monitor_builder_from_env(&builder), GCT_ERROR_IO, "too large");
 }
 
+static sem_t has_settled;
+
+static bool never_returns(void *context, size_t depth, gct_frame *frame) {
+  (void)context, (void)depth, (void)frame;
+  sem_post(&has_settled);
+  for (;;) pause();
+  return false;
+}
+
+static void *stop_in_a_sample(void *profiler) {
+  gct_sampler *sampler;
+  gct_token *token;
+  OK(gct_sampler_new(profiler, &sampler));
+  gct_sampler_allocated(sampler, 1 << 20, never_returns, NULL, &token);
+  return NULL;
+}
+
+static void stops_a_thread_in_a_sample(void) {
+  heap used = new_heap();
+  pthread_t thread;
+  alarm(60);
+  sem_init(&has_settled, 0, 0);
+  pthread_create(&thread, NULL, stop_in_a_sample, used.profiler);
+  sem_wait(&has_settled);
+  allocate(used, "main");
+  OK(gct_profiler_write(used.profiler, "heap.pb.gz"));
+}
+
 static void is_killed(void) {
   heap used = new_heap();
   REFUSED(gct_profiler_keep_live_file(used.profiler, "program.c/live"), GCT_ERROR_IO, "program.c/live");
@@ -219,7 +247,6 @@ static void enables_traps(void) {
 
 // A thread stops for good at one of its calls of the C library, as if a fork had caught it there.
 static __thread int mallocs_left, clock_reads_left;
-static sem_t has_settled;
 static bool has_stopped;
 
 static void stop_at(int *calls_left) {
@@ -299,6 +326,7 @@ int main(int count, char **arguments) {
   HOST(counts_descriptors);
   HOST(closes_its_pipe);
   HOST(limits_its_files);
+  HOST(stops_a_thread_in_a_sample);
   HOST(is_killed);
   HOST(cancels_a_thread);
   HOST(has_small_stacks);

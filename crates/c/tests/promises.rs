@@ -33,6 +33,11 @@ fn a_guest_s_sample_takes_nothing_from_malloc() {
 }
 
 #[test]
+fn a_sample_goes_on_while_another_thread_is_stopped_in_one() {
+    run_host("stops_a_thread_in_a_sample");
+}
+
+#[test]
 fn no_call_changes_errno_or_signals_or_floating_point_flags() {
     check_every_call("");
 }
