@@ -3,7 +3,7 @@
 //! An unknown figure is NaN here. Every comparison with one is false, so a rule that lacks its
 //! figures never applies.
 
-use super::usual::{PauseFigures, PhaseFigures, Usual, median, quantile};
+use super::usual::{PauseFigures, PhaseFigures, Usual, float, median, quantile};
 use crate::values::{Cause, Collection, Explanation, Nanos};
 
 /// A pause is compared with at least this many earlier ones.
@@ -145,13 +145,13 @@ impl SlowPause<'_> {
     fn late_thread(&self) -> Option<Explanation> {
         let (roles, usual) = (&self.record.roles, self.usual(|figures| figures.wait));
         let (late, alone, usual) = match roles.last_to_stop {
-            Some(last) => (last.late.0 as f32, last.alone.0 as f32, usual.max(0.0)),
+            Some(last) => (float(last.late.0), float(last.alone.0), usual.max(0.0)),
             None => {
                 let pauses = self.record.pauses as f32;
                 (self.figures.wait * pauses, f32::NAN, usual * pauses)
             }
         };
-        let known = |time: Option<Nanos>| time.map_or(f32::NAN, |time| time.0 as f32);
+        let known = |time: Option<Nanos>| time.map_or(f32::NAN, |time| float(time.0));
         let own_cpu_time = known(roles.scheduling.late_cpu_time);
         // The process's CPU time can show that the thread did not run, but not that it did.
         let most_cpu_time = own_cpu_time.min(known(roles.scheduling.stopping_cpu_time));

@@ -31,7 +31,7 @@ pub(super) struct PauseFigures {
 
 /// Converting an unsigned number takes a branch, which the compiler moves before the test of an
 /// `Option`. Valgrind then tells our users of a jump on an uninitialised value.
-fn float(count: u64) -> f32 {
+pub(super) fn float(count: u64) -> f32 {
     i64::try_from(count).unwrap_or(i64::MAX) as f32
 }
 
