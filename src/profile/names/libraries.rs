@@ -34,12 +34,13 @@ const FILES: &Rules = &[
         Plumbing,
         "/library/alloc/ /library/core/ /library/std/src/collections/ /library/std/src/alloc.rs \
          /library/std/src/thread/local.rs /hashbrown-0. /src/profile/native/ /tikv-jemalloc \
-         /include/c++/",
+         /include/c++/ /crystal/lib/gc /crystal/src/gc /crystal/lib/pointer.cr \
+         /crystal/src/pointer.cr",
     ),
     (
         Library,
         "/rustc/ /rust/deps/ /rustlib/src/ /registry/src/ /git/checkouts/ /sysdeps/ /usr/include/ \
-         /pkg/mod/ /vendor/ /node_modules/ /node: /site-packages/",
+         /pkg/mod/ /vendor/ /node_modules/ /node: /site-packages/ /crystal/lib/ /crystal/src/",
     ),
 ];
 
@@ -62,14 +63,14 @@ const NAMES: &Rules = &[
     (
         Library,
         "std::* actix_http::* actix_rt::* axum::* futures_core::* futures_util::* hyper::* \
-         hyper_util::* rayon_core::* tokio::* tower::* tower_http::* \
+         hyper_util::* rayon_core::* tokio::* tower::* tower_http::* serde* \
          _start __libc_start* start_thread __clone* clone clone3",
     ),
 ];
 
 /// Parts of the paths of shared libraries.
 const SHARED_LIBRARIES: &Rules = &[
-    (Plumbing, "/libgc_tracer_ /libjemalloc /libmimalloc /libtcmalloc"),
+    (Plumbing, "/libgc_tracer_ /libgc.so /libjemalloc /libmimalloc /libtcmalloc"),
     (Library, "/usr/lib/ /usr/lib64/ /lib/x86_64- /lib/aarch64- /libc.so /ld-linux /ld-musl"),
 ];
 
@@ -164,6 +165,8 @@ mod tests {
             ("malloc_stats_of_mine", "", Own),
             ("encoding/json.Marshal", "/opt/go/src/encoding/json/encode.go", Library),
             ("runtime.systemstack", "/opt/go/src/runtime/asm_amd64.s", Library),
+            ("*GC::malloc_atomic", "/usr/lib/crystal/lib/gc/boehm.cr", Plumbing),
+            ("*String#*", "/usr/share/crystal/src/string.cr", Library),
             ("<module>", "shop.py", Own),
             ("<dyn app::Store>::put", "", Own),
             ("shop/cart.Add", "/home/shop/cart/add.go", Own),

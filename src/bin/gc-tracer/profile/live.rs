@@ -12,9 +12,6 @@ use gc_tracer::profile::reading::RESIDENT;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-/// Samples that cover less of what the host allocated than this get a note.
-const NEARLY_ALL: f64 = 0.8;
-
 /// Which samples to show.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub(super) struct Selection {
@@ -203,10 +200,10 @@ impl Candidate {
         // Below this, the sampling error alone could explain a gap.
         let least_bytes = profile.header.period.saturating_mul(100);
         let all = summary.allocated_in_all_bytes.filter(|&all| all > least_bytes);
-        let unseen = all.map(|all| all as f64).filter(|&all| seen < NEARLY_ALL * all).map(|all| {
-            let (share, all) = (show::share(seen / all), show::size(all));
-            format!("The samples cover only {share} of the {all} that this heap has allocated.")
+        let coverage = all.map(|all| all as f64).map(|all| {
+            let (share, all) = (show::share((seen / all).min(1.0)), show::size(all));
+            format!("The samples cover about {share} of the {all} that this heap has allocated.")
         });
-        gaps.chain(unseen).collect()
+        gaps.chain(coverage).collect()
     }
 }

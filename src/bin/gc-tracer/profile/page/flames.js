@@ -2,6 +2,7 @@
 // address's fragment, so reloading, links and the back button need no code of their own.
 
 const NARROWEST_PIXELS = 3;
+const LETTER_PIXELS = 7;
 const ROOT = 0;
 
 const [flames, search, reset, found, folded, details, title] = [
@@ -111,12 +112,15 @@ let rows = [];
 
 function draw(tree, zoom, matches) {
   rows = [];
+  const pixels = Math.max(flames.clientWidth, 1);
   const add = (run, depth, left, width) => {
     const node = run.at(-1);
     const { name, file, isOwn } = tree.functionOf(node);
     const frame = Object.assign(document.createElement("button"), { tabIndex: -1, className: isOwn ? "own" : "library" });
     const outer = run.slice(0, -1).map((one) => tree.functionOf(one).name);
-    frame.textContent = outer.length ? `${name} (+${outer.length})` : name;
+    // A name that does not fit loses its modules first, since its neighbours have much the same.
+    const label = name.length * LETTER_PIXELS < width * pixels ? name : name.replace(/\b[a-z_]\w*::(?=\w)/g, "");
+    frame.textContent = outer.length ? `${label} (+${outer.length})` : label;
     frame.dataset.amount = amount(tree.totals[node]);
     frame.title = `${name}${file && ` (${file})`}: ${amountAndShare(tree, tree.totals[node])}`;
     if (outer.length) frame.title += `. Called through ${outer.join(" → ")}`;
@@ -126,7 +130,7 @@ function draw(tree, zoom, matches) {
     frame.place = { node, depth, left, width };
     (rows[depth] ??= []).push(frame);
   };
-  const narrowest = (tree.totals[zoom] * NARROWEST_PIXELS) / Math.max(flames.clientWidth, 1);
+  const narrowest = (tree.totals[zoom] * NARROWEST_PIXELS) / pixels;
   const waiting = tree.totals[ROOT] > 0 ? [{ node: ROOT, depth: 0, left: 0 }] : [];
   // The loop also meets what it appends, so it goes through the tree breadth first.
   for (let { node, depth, left } of waiting) {

@@ -82,7 +82,7 @@ fn holders(stacks: &Stacks, view: &View, holders: &[Holder]) -> Markup {
                         @for path in holders::paths(stacks, &view.weighted, holder.call.function) {
                             div.path {
                                 (view.show(path.value)) " from " (call(stacks, path.from))
-                                @if let Some(through) = path.describe_through(stacks) { ", " (through) }
+                                @if let Some(through) = path.describe_through(stacks) { " " (through) }
                             }
                         }
                     }
