@@ -78,7 +78,7 @@ fn append_each(
         }
         if write(line.as_bytes())? < line.len() {
             *is_mid_line = true;
-            return Err(io::ErrorKind::StorageFull.into());
+            return Err(io::ErrorKind::WouldBlock.into());
         }
         *lines = &lines[line.len()..];
     }
@@ -115,14 +115,15 @@ impl SharedFile {
     /// Takes a piece of a line back, since a reader could mistake a cut number for a whole one.
     fn write(&self, line: &[u8]) -> io::Result<usize> {
         let written = write_without_signals(self.0.get()?, line)?;
-        if written < line.len() && self.is_ours_alone() {
-            let mut file = self.0.get()?;
-            let end = file.stream_position()?;
-            if file.metadata()?.len() == end {
-                file.set_len(end.saturating_sub(written as u64))?;
-            }
+        if written == line.len() {
+            return Ok(written);
         }
-        Ok(written)
+        let mut file = self.0.get()?;
+        let end = file.stream_position()?;
+        if self.is_ours_alone() && file.metadata()?.len() == end {
+            file.set_len(end.saturating_sub(written as u64))?;
+        }
+        Err(io::ErrorKind::StorageFull.into())
     }
 }
 

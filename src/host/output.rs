@@ -47,15 +47,24 @@ mod descriptors {
             borrow(self.number).metadata().ok().filter(|file| self.had(file))
         }
 
+        /// The controlling side of a pseudo-terminal does not count, since opening that makes a new one.
+        fn is_terminal(self, file: &Metadata) -> bool {
+            io::IsTerminal::is_terminal(&*borrow(self.number))
+                && !Path::new("/dev/ptmx").metadata().is_ok_and(|ptmx| ptmx.rdev() == file.rdev())
+        }
+
         /// Writes at the offset that the host's own writes use, so that neither overwrites the other.
         pub fn write(self, bytes: &[u8]) -> io::Result<usize> {
             let file = self.file().ok_or(io::Error::from_raw_os_error(libc::EBADF))?;
-            // The descriptor's flags are the host's, so a pipe is opened again with ours.
-            if cfg!(target_os = "linux") && file.file_type().is_fifo() {
+            // The descriptor's flags are the host's, so a pipe or a terminal is opened again with ours.
+            if cfg!(target_os = "linux")
+                && (file.file_type().is_fifo()
+                    || file.file_type().is_char_device() && self.is_terminal(&file))
+            {
                 let mut path = ArrayString::<32>::new();
                 let _ = write!(path, "/proc/self/fd/{}", self.number);
-                if let Ok(pipe) = HeldFile::open(File::options().write(true), Path::new(&*path)) {
-                    return write_without_signals(pipe.get()?, bytes);
+                if let Ok(own) = HeldFile::open(File::options().write(true), Path::new(&*path)) {
+                    return write_without_signals(own.get()?, bytes);
                 }
             }
             // That cannot be done for a socket, or after `setuid`, so we ask whether there is room.

@@ -180,6 +180,19 @@ mod on_a_hosts_thread {
     }
 
     #[test]
+    fn a_terminal_that_nobody_reads_is_not_waited_for() {
+        in_own_process(|| {
+            let (mut screen, mut terminal) = (0, 0);
+            let (name, modes, size) = (std::ptr::null_mut(), std::ptr::null(), std::ptr::null());
+            // SAFETY: the pointers are to our own variables, or null.
+            assert_eq!(unsafe { libc::openpty(&mut screen, &mut terminal, name, modes, size) }, 0);
+            let (mut log, line) = (log_to(&terminal), "x".repeat(1499) + "\n");
+            let failure = std::iter::repeat_with(|| append(&mut log, &line)).find(Result::is_err);
+            assert_eq!(failure, Some(Err(ErrorKind::WouldBlock)));
+        });
+    }
+
+    #[test]
     fn neither_a_pipe_with_no_reader_nor_a_locked_file_is_waited_for() {
         in_own_process(|| {
             let folder = tempfile::tempdir().unwrap();

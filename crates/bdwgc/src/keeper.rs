@@ -7,10 +7,10 @@
 use crate::process::Process;
 use crate::settings::{METRICS, SETTINGS, SLOW_PAUSES};
 use crate::threads;
-use gc_tracer::host::{BlockedSignals, preload};
+use gc_tracer::host::{BlockedSignals, fork::Generation, preload};
 use gc_tracer::monitor::Monitor;
 use std::ffi::{OsString, c_void};
-use std::sync::{Condvar, Mutex, Once};
+use std::sync::{Condvar, LazyLock, Mutex};
 use std::time::Duration;
 use std::{fs, io, mem, ptr};
 
@@ -18,6 +18,9 @@ use std::{fs, io, mem, ptr};
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 /// How often the keeper reads libgc's count of bytes, so that metrics move between collections.
 const INTERVAL: Duration = Duration::from_millis(100);
+
+/// Only this process prints an error. A forked child's standard error may be another file by then.
+static FIRST: LazyLock<Generation> = LazyLock::new(Generation::current);
 
 /// A keeper goes through these in order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,15 +79,15 @@ fn spawn(process: &'static Process) -> bool {
             libc::pthread_setname_np(libc::pthread_self(), c"gc-tracer libgc".as_ptr());
             &*process.cast::<Process>()
         };
-        if let Some(Err(error)) = preload::as_guest(|| keep(process)) {
-            // A forked child inherits this, and so does not repeat its parent's complaint.
-            static COMPLAINT: Once = Once::new();
-            COMPLAINT
-                .call_once(|| preload::print_line(format_args!("{error}; there is no monitor")));
+        if let Some(Err(error)) = preload::as_guest(|| keep(process))
+            && FIRST.is_current()
+        {
+            preload::print_line(format_args!("{error}; there is no monitor"));
         }
         process.keeper.advance_to(Stage::Gone);
         ptr::null_mut()
     }
+    LazyLock::force(&FIRST);
     let _inherited = BlockedSignals::new();
     // SAFETY: the handle is plain data, and `run` gets the reference that it expects.
     unsafe {
