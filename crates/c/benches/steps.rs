@@ -2,11 +2,12 @@
 
 use gc_tracer::{Phase, PhaseClass, Recorder, Tracer};
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 #[inline(always)]
 fn step(recorder: &mut Recorder, phase: Phase, nanos: u64, bytes: u64) {
-    recorder.step(phase, Duration::from_nanos(nanos), bytes);
+    // Making a `Duration` would add a division, which C does not pay.
+    recorder.step_nanos(phase, nanos, bytes);
 }
 
 #[inline(never)]
