@@ -15,7 +15,11 @@ pub fn compare() {
     static IS_BUSY: AtomicBool = AtomicBool::new(false);
     IS_BUSY.store(std::env::args().any(|word| word == "--busy"), Relaxed);
     for _ in 0..thread::available_parallelism().unwrap().get() {
-        thread::spawn(|| while IS_BUSY.load(Relaxed) {});
+        thread::spawn(|| {
+            while IS_BUSY.load(Relaxed) {
+                std::hint::spin_loop()
+            }
+        });
     }
     with_faults();
     without_faults();
