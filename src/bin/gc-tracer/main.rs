@@ -3,8 +3,8 @@
 //! A log goes through these modules in turn, and none imports a later one. `input` gives its lines,
 //! and `formats` turns them into finished collections. `heaps` replays those into `statistics`, on
 //! which `findings` gives its verdict. `summary` has that and the figures, `budgets` checks them,
-//! and `output` writes them. `reading` drives the first three, and `report`, `compare` and
-//! `profile` are the subcommands.
+//! and `output` writes them. `reading` drives the first three, and `report`, `compare`,
+//! `profile` and `run` are the subcommands.
 
 mod budgets;
 mod compare;
@@ -20,6 +20,8 @@ mod period;
 mod profile;
 mod reading;
 mod report;
+#[cfg(target_os = "linux")]
+mod run;
 mod samples;
 mod slow_pauses;
 mod statistics;
@@ -43,6 +45,9 @@ enum Command {
     Compare(compare::Options),
     /// Show who holds the memory in a heap profile
     Profile(profile::Options),
+    /// Run a program that nobody rebuilt, and say who held its memory
+    #[cfg(target_os = "linux")]
+    Run(run::Options),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +55,8 @@ fn main() -> ExitCode {
         Command::Report(options) => report::run(options),
         Command::Compare(options) => compare::run(&options),
         Command::Profile(options) => profile::run(&options).map(|()| ExitCode::SUCCESS),
+        #[cfg(target_os = "linux")]
+        Command::Run(options) => Ok(run::run(&options)),
     };
     result.unwrap_or_else(|error| {
         // There is nowhere left to report a failure of this.

@@ -87,7 +87,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
 /// Writes, in one screen, who held memory at the peak and at the end, in the largest heap among
 /// these live files. libgc's objects lie outside `malloc`'s heap, so its largest is shown too.
-#[expect(dead_code, reason = "it is for `gc-tracer run`")]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) fn write_summary(out: &mut impl Write, files: &[PathBuf]) -> Result<()> {
     let options = Options { selection: Selection { peak: true, from: None }, ..Options::default() };
     let all = sources::read_live_files(files)?;
