@@ -16,7 +16,11 @@ pages! {
     production = "production.md",
     #[cfg(any(not(doctest), all(feature = "monitor", feature = "profile")))]
     profiling = "profiling.md",
+    run = "run.md",
+    reading_profiles = "reading-profiles.md",
     c = "c.md",
+    libgc = "libgc.md",
+    promises = "promises.md",
     report = "report.md",
     estimators = "estimators.md",
     log_format = "log-format.md",

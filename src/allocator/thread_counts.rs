@@ -15,6 +15,7 @@ pub(super) enum Flow {
     Freed,
 }
 
+/// They need no loom model beyond that of the registry below.
 type Counts = CachePadded<[Counter; 2]>;
 
 /// See the loom model `running_totals_have_every_earlier_count_and_never_fall_while_a_buffer_changes_owner`.

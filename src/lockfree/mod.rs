@@ -15,6 +15,7 @@ mod journal;
 #[cfg(any(feature = "monitor", gc_tracer_models))]
 mod mailbox;
 #[cfg(any(feature = "profile", gc_tracer_models))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod mirror;
 mod once_box;
 #[cfg(any(feature = "profile", gc_tracer_models))]
@@ -41,6 +42,7 @@ pub(crate) use signal::Signal;
 pub(crate) use step_ring::StepTotals;
 pub(crate) use thread_rings::{Shortcut, StepRings};
 #[cfg(any(feature = "profile", gc_tracer_models))]
+#[cfg_attr(not(target_os = "linux"), allow(unused_imports))]
 pub use {
     cell_state::{CellState, Role},
     free_list::FreeList,
