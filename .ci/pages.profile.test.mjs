@@ -1,6 +1,6 @@
 // The page of `gc-tracer profile`.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { statSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
@@ -123,6 +123,31 @@ test("a real program's page works on a phone", async (context) => {
   assert.match(await page.locator(".headline").textContent(), /MiB in use, which .* of resident memory/);
   await frame(page, "leak::remember_session").tap();
   assert.match(await page.locator("#details").textContent(), /^leak::remember_session.* MiB/);
+});
+
+test("a killed program's live file shows its end, its peak, and when the rest was allocated", async (context) => {
+  writeFileSync("killed.c", `#include <signal.h>
+    #include <stdlib.h>
+    #include <unistd.h>
+    void spike(void) { free(malloc(300 << 20)); }
+    void cache(void) { malloc(40 << 20); }
+    void leak(void) { malloc(20 << 20); }
+    int main(void) { spike(); cache(); usleep(200000); leak(); raise(SIGKILL); }`);
+  execFileSync("cc", ["-g", "-w", "-fno-builtin", "killed.c", "-o", "killed"]);
+  const env = { LD_PRELOAD: `${process.env.BUILT}/libgc_tracer_malloc.so`, GC_TRACER_LIVE: "heaps" };
+  assert.equal(spawnSync("./killed", { env }).signal, "SIGKILL");
+  command("profile", "heaps", "--html", "killed.html");
+  const page = await openOnPhone(context, "killed.html");
+  await frame(page, "leak").waitFor();
+  assert.match(await page.locator("body").innerText(), /killed \(pid \d+\) was killed[^]*60\.\d MiB in use at the end/);
+  assert.equal(await page.locator('.bars div:last-child [title^="leak: 20.0 MiB from "]').count(), 1);
+  assert.equal(await page.locator('.bars div:not(:last-child) [title^="cache: 40.0 MiB from "]').count(), 1);
+  await page.getByRole("link", { name: "at the peak" }).tap();
+  await frame(page, "spike").waitFor();
+  assert.match(await page.locator(".headline:visible").innerText(), /^300\.\d MiB in use at the peak/);
+  assert.ok(await page.locator(".bars").isHidden());
+  await page.goBack();
+  await frame(page, "leak").waitFor();
 });
 
 test("a tree that is too large for the page keeps its total, and says what it lacks", async (context) => {
