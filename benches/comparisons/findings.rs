@@ -21,7 +21,7 @@ const NODE_OPTIONS: [&str; 4] = [
 enum Truth {
     Grows,
     Dies,
-    /// It grows without a leak, so only the finding `leak` is wrong.
+    /// It grows without a leak, so the finding `leak` is wrong.
     NeedsRoom,
     Flat,
     /// Its heap is flat, and this finding names what starts its collections.
@@ -90,7 +90,7 @@ fn is_right(truth: Truth, heap: &Value) -> bool {
     match truth {
         Grows => grows && !has("out_of_memory"),
         Dies => grows && has("out_of_memory"),
-        NeedsRoom => !has("leak"),
+        NeedsRoom => has("growth"),
         Flat => is_calm && !has("external_memory"),
         Driven(id) => is_calm && has(id) && !has("thrashing"),
     }

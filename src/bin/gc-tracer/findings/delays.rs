@@ -1,6 +1,6 @@
 //! Single pauses and stalls that held the program up for long enough to be felt.
 
-use super::{Finding, Id, Story};
+use super::{Finding, Id, SHORTEST_MS, Story};
 use crate::pauses::ByLength;
 use crate::slow_pauses::{OfOneCause, Remark, SlowPause};
 use crate::statistics::Statistics;
@@ -115,7 +115,7 @@ pub(super) fn stalls(statistics: &Statistics) -> Option<Story> {
     let longest = statistics.longest_stall.map(|(length, end)| (in_ms(nanos(length)), in_ms(end)));
     let longest_pause_ms = statistics.longest.first().map_or(0.0, |long| in_ms(long.pause.each()));
     let long_one = longest.filter(|&(length_ms, _)| length_ms >= longest_pause_ms.max(LONG_MS));
-    let add_up = total_ms >= in_ms(statistics.paused()).max(span_ms / 2.0).max(LONG_MS);
+    let add_up = total_ms >= in_ms(statistics.paused()).max(span_ms / 2.0).max(SHORTEST_MS);
     let shown_in = match long_one {
         Some((length_ms, end_ms)) => (end_ms - length_ms).max(0.0)..=end_ms,
         None if add_up => in_ms(statistics.start)..=in_ms(statistics.end),

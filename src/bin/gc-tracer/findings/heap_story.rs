@@ -3,14 +3,11 @@
 use super::growth::{self, CLEARLY, Growth};
 use super::pressure::{self, Death, FULL, Stretch};
 use super::shape::{self, Shape};
-use super::{BUSY, FEW, Finding, Id, Story};
+use super::{BUSY, FEW, Finding, Id, SHORTEST_MS, Story};
 use crate::memory::{Level, Memory};
 use crate::statistics::Statistics;
 use crate::units::in_ms;
 use crate::units::show::{count, rough_time, share, size};
-
-/// A log that is shorter than this is all start-up, and so is thrashing for less.
-const SHORTEST_MS: f64 = 1000.0;
 
 pub(super) fn of(statistics: &Statistics, utilization: Option<f64>) -> (Shape, Vec<Story>) {
     let (memory, limit, form) = (&statistics.memory, statistics.limit_bytes, statistics.label.form);

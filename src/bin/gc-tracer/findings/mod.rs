@@ -20,6 +20,8 @@ const FEW: usize = 4;
 const SLIGHT: f64 = 0.05;
 /// Collecting takes too much of the time above this share.
 const BUSY: f64 = 1.0 / 3.0;
+/// A share of less time than this says nothing: it may be all start-up.
+const SHORTEST_MS: f64 = 1000.0;
 
 /// What an all-clear rules out, besides growth.
 pub(crate) const CHECKED: &str =
