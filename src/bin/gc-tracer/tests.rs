@@ -88,7 +88,7 @@ fn no_damage_makes_it_panic_or_print_a_number_that_is_not_finite() {
         let (mut table, mut text) = (Vec::new(), Vec::new());
         let summary = replay(&log, &mut Rows::new(&mut table, true));
         terminal::write(&mut text, &summary).unwrap();
-        html::page(&summary).unwrap();
+        html::page(&summary, &[]).unwrap();
         let (table, text) = (String::from_utf8(table).unwrap(), String::from_utf8(text).unwrap());
         // The cells between the reasons and the cause are all numbers.
         let mut cells = table.lines().skip(1).flat_map(|row| row.rsplit(',').skip(1).take(25));
