@@ -90,3 +90,14 @@ fn only_the_heap_that_died_is_blamed() {
     assert_eq!(found, [json!(["out_of_memory"]), json!([])]);
     assert!(ids(&heaps(other + "redis said: out of memory\n")[0]).is_empty());
 }
+
+#[test]
+fn a_report_on_one_line_keeps_the_cause_of_the_death() {
+    let line = node_line(7000, "Scavenge", 250.0, 249.0, 4.0);
+    let fatal = "FATAL ERROR: invalid table size Allocation failed - JavaScript heap out of memory";
+    let log = format!("{HEADING}{line}\n{fatal}\n");
+    for log in [log.replace('\n', " "), log] {
+        let text = heaps(log)[0]["findings"][0]["text"].to_string();
+        assert!(text.contains("one object hit V8's limit"), "{text}");
+    }
+}

@@ -89,11 +89,7 @@ impl LogReader {
         }
         let mut next = self.prefixes.find(line);
         // A crash report that was pasted as one line has its heading in front of a GC line.
-        let mut other_text = next.as_ref().map_or(line, |prefix| prefix.before);
-        while !other_text.is_empty() {
-            let news = self.crashes.take_message(&mut other_text, wrapped, &self.directory);
-            self.tell(news, sink)?;
-        }
+        self.read_messages(next.as_ref().map_or(line, |prefix| prefix.before), wrapped, sink)?;
         if next.is_none() {
             next = self.prefixes.find_bare(line).filter(|prefix| {
                 self.crashes.is_open() || node_short::is_bare_by_design(prefix.after)
@@ -114,6 +110,23 @@ impl LogReader {
             } else if !body.is_empty() || next.is_none() {
                 self.read_body(&prefix, body, is_ended, wrapped, sink)?;
             }
+            // A crash report that was pasted as one line has its message after a GC line.
+            if self.crashes.is_open() {
+                self.read_messages(body, wrapped, sink)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_messages(
+        &mut self,
+        mut text: &[u8],
+        wrapped: &[u8],
+        sink: &mut impl EventSink,
+    ) -> Result<()> {
+        while !text.is_empty() {
+            let news = self.crashes.take_message(&mut text, wrapped, &self.directory);
+            self.tell(news, sink)?;
         }
         Ok(())
     }
