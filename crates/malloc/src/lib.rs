@@ -26,13 +26,10 @@ mod operators;
 mod thread;
 
 use gc_tracer::host::environment::expand;
-use gc_tracer::host::preload::{OwnAllocator, as_guest, export_path, path_variable, print_line};
+use gc_tracer::host::preload::{as_guest, export_path, path_variable, print_line};
 use gc_tracer::profile::live::Source;
 use std::ffi::OsStr;
 use std::io;
-
-#[global_allocator]
-static ALLOCATOR: OwnAllocator = OwnAllocator;
 
 const LIVE: &str = "GC_TRACER_LIVE";
 

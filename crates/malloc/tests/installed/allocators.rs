@@ -61,6 +61,13 @@ fn the_program_keeps_its_allocator() {
     }
 }
 
+#[test]
+fn a_program_with_address_sanitizer_runs_and_is_seen() {
+    let scratch = Scratch::new();
+    let mut run = scratch.run(scratch.build("ends.c", &["-fsanitize=address"]));
+    crate::Ended::of(run.arg("exit").env("ASAN_OPTIONS", "detect_leaks=0")).assert(3, "32.0 MiB");
+}
+
 /// Debian builds mimalloc as C, so its `new` aborts where the others throw.
 #[test]
 fn a_failing_new_throws_through_us() {

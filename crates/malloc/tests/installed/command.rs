@@ -93,7 +93,6 @@ fn it_says_when_it_cannot_see() {
     let run = |flags| Ended::of(&mut scratch.run(scratch.build("unseen.c", flags)));
     run(&["-static"]).assert(5, "it is statically linked");
     run(&["-static-pie"]).assert(5, "it is statically linked");
-    run(&["-fsanitize=address"]).assert(5, "built with a sanitizer");
     run(&["-DOWN_MALLOC"]).assert(5, "its allocator is linked in");
     let as_a_child = Ended::of(scratch.run("sh").args(["-c", "./unseen; exit 6"]));
     as_a_child.assert(6, "unseen allocates: its allocator is linked in");

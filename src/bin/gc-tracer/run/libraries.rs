@@ -27,7 +27,9 @@ pub(super) fn variables() -> Result<Vec<(&'static str, OsString)>> {
     };
     // Ours come first, since an allocator that the user preloads would pass nothing on.
     let preload = prepend("LD_PRELOAD", names.iter().map(|name| start.join(name).into()).collect());
-    Ok(search_path.into_iter().chain([preload]).collect())
+    // AddressSanitizer would refuse to start behind us, though we pass every call on to it.
+    let sanitizer = prepend("ASAN_OPTIONS", vec!["verify_asan_link_order=0".into()]);
+    Ok(search_path.into_iter().chain([preload, sanitizer]).collect())
 }
 
 /// They lie beside the command where Cargo builds them, and under `lib` where `install` puts them.

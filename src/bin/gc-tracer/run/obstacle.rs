@@ -19,7 +19,6 @@ pub(super) enum Obstacle {
     OwnMalloc,
     OtherMachine,
     Musl,
-    Sanitizer,
 }
 
 impl Obstacle {
@@ -54,11 +53,8 @@ impl Obstacle {
         if memchr::memmem::find(loader.data(NativeEndian, data).ok()?, b"/ld-musl").is_some() {
             return Some(Self::Musl);
         }
-        program.dynamic_symbols().find_map(|symbol| match symbol.name_bytes().ok()? {
-            b"__asan_init" | b"__tsan_init" | b"__msan_init" => Some(Self::Sanitizer),
-            b"malloc" if !symbol.is_undefined() => Some(Self::OwnMalloc),
-            _ => None,
-        })
+        let mut defined = program.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
+        defined.any(|symbol| symbol.name() == Ok("malloc")).then_some(Self::OwnMalloc)
     }
 
     /// The others would refuse to start with our libraries, or complain of them.
@@ -73,7 +69,6 @@ impl Obstacle {
             Self::OwnMalloc => "its allocator is linked in, and comes before any preloaded one",
             Self::OtherMachine => "it was built for another kind of processor",
             Self::Musl => "it was built for musl, and our libraries need glibc",
-            Self::Sanitizer => "it was built with a sanitizer, whose malloc must come first",
         };
         format!("we cannot see what {} allocates: {reason}.", program.display())
     }
