@@ -27,6 +27,16 @@ fn malloc_and_each_of_its_kin_count_a_block_once() {
 }
 
 #[test]
+fn the_sized_frees_end_a_sample() {
+    let scratch = Scratch::new();
+    let allocator = scratch.path("allocator.so");
+    let built = scratch.build("sized.c", &["-DLIBRARY", "-shared", "-fPIC"]);
+    std::fs::rename(built, &allocator).unwrap();
+    let program = scratch.build("sized.c", &[allocator.to_str().unwrap()]);
+    scratch.assert_each_form_counts_once(&program, LIBRARY.as_os_str(), 2);
+}
+
+#[test]
 fn the_host_sees_no_change_of_errno_floats_threads_descriptors_or_symbols() {
     let scratch = Scratch::new();
     let program = scratch.build("promises.c", &["-lm", "-ldl"]);

@@ -99,13 +99,18 @@ fn a_program_a_library_or_a_plugin_keeps_its_own_new() {
 }
 
 #[test]
-fn a_plugin_in_a_c_program_gets_its_library_s_new_and_is_counted() {
+fn a_plugin_in_a_c_program_has_a_working_new_and_is_counted() {
     let scratch = Scratch::new();
-    let plugin = scratch.build("plugin.cpp", &["-shared", "-fPIC"]);
-    let host = scratch.build("host.c", &["-ldl"]);
-    assert_eq!(succeed(scratch.sampled(host, installed_library("malloc")).arg(plugin)), "0\n");
-    let ratio = allocated_bytes(&scratch.heaps()[0]) / (4999_u64 << 20) as f64;
-    assert!((0.95..1.05).contains(&ratio), "{ratio}");
+    let early = scratch.build("early.c", &["-shared", "-fPIC", "-ldl"]);
+    // A plugin that is loaded before our constructor gets our stand-in, which cannot throw.
+    for (last_size, link) in [("-ULAST_SIZE", "-ldl"), ("-DLAST_SIZE=1", early.to_str().unwrap())] {
+        let plugin = scratch.build("plugin.cpp", &["-shared", "-fPIC", last_size]);
+        let mut host =
+            scratch.sampled(scratch.build("host.c", &["-ldl", link]), installed_library("malloc"));
+        assert_eq!(succeed(host.arg(plugin)), "0\n");
+        let ratio = allocated_bytes(&scratch.heaps()[0]) / (4999_u64 << 20) as f64;
+        assert!((0.95..1.05).contains(&ratio), "{ratio}");
+    }
 }
 
 #[test]

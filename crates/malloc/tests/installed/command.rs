@@ -36,9 +36,10 @@ fn the_program_inherits_the_same_signals_and_descriptors() {
 fn the_program_has_the_terminal_and_gets_ctrl_c_once() {
     let scratch = Scratch::new();
     let script = "n=0; trap 'n=$((n + 1))' INT; test -t 0 && echo ready; \
-        while [ $n = 0 ]; do sleep 0.05; done; sleep 0.3; exit $((20 + n))";
+        for _ in $(seq 1200); do [ $n = 0 ] && sleep 0.05; done; sleep 0.3; exit $((20 + n))";
     fs::write(scratch.path("script"), script).unwrap();
-    let line = format!("exec {}/bin/gc-tracer run sh script", PREFIX.display());
+    let line =
+        format!("exec env --default-signal {}/bin/gc-tracer run sh script", PREFIX.display());
     let mut terminal = scratch.command("script");
     terminal.args(["--quiet", "--return", "--command", &line, "/dev/null"]);
     let mut terminal = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

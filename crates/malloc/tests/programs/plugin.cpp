@@ -3,6 +3,10 @@
 #include <cstdlib>
 #include <new>
 
+#ifndef LAST_SIZE
+#define LAST_SIZE (size_t{1} << 60)
+#endif
+
 static int calls;
 
 #ifdef OWN_NEW
@@ -17,7 +21,7 @@ extern "C" int work() {
     // Were a pool's pieces counted, these would come to 5 GB, and the first would end its sample.
     for (size_t round = 0; round < 5000; round++) operator delete(operator new(round ? 1 << 20 : 0));
     try {
-        return operator new(size_t{1} << 60) ? calls : -1;
+        return operator new(LAST_SIZE) ? calls : -1;
     } catch (const std::bad_alloc &) {
         return calls;
     }
