@@ -98,10 +98,12 @@ fn write_heaps(folder: &Folder, first: Option<&Path>) -> Result<()> {
         return Ok(());
     }
     // A file that cannot be read goes with the sampled ones, so that the summary says why.
-    let mut silent = BTreeSet::new();
+    let (mut silent, mut most_resident_bytes) = (BTreeSet::new(), 0);
     paths.retain(|path| match File::open(path).and_then(|file| LiveFile::read(&file)) {
         Ok(file) if file.summary.peak_bytes == 0 => {
             silent.insert(PathBuf::from(file.program));
+            let resident = file.summary.most_resident_bytes.unwrap_or_default();
+            most_resident_bytes = most_resident_bytes.max(resident);
             false
         }
         _ => true,
@@ -111,9 +113,10 @@ fn write_heaps(folder: &Folder, first: Option<&Path>) -> Result<()> {
     }
     if paths.is_empty() {
         say(format_args!(
-            "no allocation was sampled. There is about one sample in {}, so the program took little \
-             from malloc. We cannot see what it takes from mmap, or from an allocator of its own.",
-            show::size(DEFAULT_INTERVAL as f64)
+            "no allocation was sampled, at about one sample in {}. Up to {} was resident. We cannot \
+             see what a program takes from mmap, or from an allocator of its own.",
+            show::size(DEFAULT_INTERVAL as f64),
+            show::size(most_resident_bytes as f64)
         ));
         return Ok(());
     }
