@@ -470,3 +470,28 @@ fn a_child_may_choose_its_own_folder() {
         assert_eq!([parent_s, own].map(|folder| files(&folder).len()), [1, 2]);
     });
 }
+
+#[test]
+fn a_peak_from_before_the_file_is_in_it() {
+    let (profiler, folder) = (guest(1), tempdir().unwrap());
+    drop(profiler.sampler().allocated(5000, stack("spike")));
+    let _token = profiler.sampler().allocated(100, stack("later"));
+    profiler.keep_live_file(&folder).unwrap();
+    assert_eq!(at_peak(&read(&files(&folder)[0])), [("spike", 5000)]);
+}
+
+#[test]
+fn many_running_workers_do_not_push_out_those_that_were_killed() {
+    in_own_process(|| {
+        let (profiler, folder) = live_guest();
+        let worker = || {
+            Child::start(|ready| {
+                let _token = profiler.sampler().allocated(100, stack("worker"));
+                ready();
+            })
+        };
+        (0..5).for_each(|_| drop(worker()));
+        let _running = Vec::from_iter((0..70).map(|_| worker()));
+        assert_eq!(files(&folder).len(), 76);
+    });
+}

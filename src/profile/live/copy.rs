@@ -11,7 +11,7 @@ use crate::lockfree::{Mirror, OnceBox, TreiberStack};
 use crate::profile::pages::Pages;
 use crate::profile::samples::Samples;
 use crate::profile::table::format::{CHUNK_CELLS, Field, Kind, MAGIC, VERSION, hash};
-use crate::profile::table::{Cell, Table, now_nanos};
+use crate::profile::table::{Cell, Table};
 use crate::profile::workspace::Workspace;
 use std::alloc::Global;
 use std::ffi::CString;
@@ -22,6 +22,9 @@ use std::{array, env, fs, io, iter, ptr};
 
 /// The file grows this far ahead of the table, so that a sample seldom finds its cell missing.
 const SPARE_CELLS: usize = CHUNK_CELLS / 4;
+
+/// Making a file takes as long as hundreds of samples, so a full disk must not mean one for each.
+const SAMPLES_BETWEEN_ATTEMPTS: u64 = 256;
 
 /// The tables that have files, for the sake of `exit`.
 static WITH_FILES: TreiberStack<Weak<Table>> = TreiberStack::new();
@@ -38,6 +41,9 @@ pub(in crate::profile) struct LiveCopy {
     settings: OnceBox<Settings, Global>,
     /// The generation of the last process that began to make a file, which elects one thread for that.
     maker: AtomicU64,
+    /// The samples that are to pass before another attempt, after there was no room for a file.
+    samples_to_wait: AtomicU64,
+    born_in: Generation,
     /// Null, or a box from [`Pages`] that lives as long as the table. It may be an ancestor's.
     mapping: AtomicPtr<Mapping>,
 }
@@ -47,6 +53,8 @@ impl Default for LiveCopy {
         Self {
             settings: OnceBox::new(),
             maker: AtomicU64::new(0),
+            samples_to_wait: AtomicU64::new(0),
+            born_in: Generation::current(),
             mapping: AtomicPtr::new(ptr::null_mut()),
         }
     }
@@ -120,9 +128,8 @@ impl LiveCopy {
 
     /// It takes nothing from `malloc`, since a forked child calls it in a sample.
     fn make_file(&self, table: &Table, settings: &Settings) -> rustix::io::Result<()> {
-        let started_at = now_nanos();
-        let mapping =
-            folder::add_file(&settings.folder, started_at, settings.source, Mapping::new)?;
+        let (mapping, started_at) =
+            folder::add_file(&settings.folder, settings.source, Mapping::new)?;
         let [source, heap] = settings.source.to_words();
         let header = [
             (Field::Version, VERSION),
@@ -136,8 +143,10 @@ impl LiveCopy {
         let mapping = Box::into_raw_with_allocator(mapping).0;
         self.mapping.store(mapping, Relaxed);
         // A child's peak is its own.
-        table.peak.store(0, Relaxed);
-        table.raise_peak();
+        if !self.born_in.is_current() {
+            table.peak.store(0, Relaxed);
+            table.raise_peak();
+        }
         let fields = [
             (Field::Peak, &table.peak),
             (Field::Period, &table.switch.period),
@@ -191,13 +200,15 @@ impl LiveCopy {
     #[cold]
     #[inline(never)]
     fn make_file_in_sample(&self, table: &Table, settings: &Settings) {
-        if self.elect_maker()
+        if self.samples_to_wait.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+            && self.elect_maker()
             && let Some(mut workspace) = Workspace::borrow()
             && workspace
                 .own_stack
                 .run(|| self.make_file(table, settings))
                 .is_err_and(Mapping::is_lack_of_room)
         {
+            self.samples_to_wait.store(SAMPLES_BETWEEN_ATTEMPTS, Relaxed);
             self.maker.store(0, Relaxed);
         }
     }

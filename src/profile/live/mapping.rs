@@ -4,19 +4,20 @@
 //! of its first page, so it can grow after `closefrom`, `chroot` or `setuid`. A chunk is used only
 //! once the disk has found room for it, since a store into a page without room is a `SIGBUS`.
 
+use super::liveness;
 use crate::host::fork::Generation;
 use crate::lockfree::Pool;
 use crate::lockfree::sync::{AtomicPtr, AtomicU64, Relaxed, signal_fence};
 use crate::profile::pages::Pages;
 use crate::profile::table::format::{CHUNK_CELLS, Field, LARGEST_FILE_CHUNKS, WORDS};
-use rustix::fd::{AsRawFd, BorrowedFd};
+use rustix::fd::BorrowedFd;
 use rustix::io::{Errno, Result};
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 use rustix::{fs, param};
 use std::alloc::{Allocator, Layout};
 use std::ffi::c_void;
-use std::mem::{self, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 /// The process never reads these, so they need no loom model of their own.
@@ -53,8 +54,7 @@ impl Mapping {
         // Where every write goes to a new block, as on Btrfs, room that was found once is not enough.
         let _ = fs::ioctl_getflags(file)
             .and_then(|flags| fs::ioctl_setflags(file, flags | fs::IFlags::NOCOW));
-        // The lock lasts as long as the mapping, and tells a reader that the process lives.
-        lock(file, libc::F_OFD_SETLK)?;
+        liveness::lock(file)?;
         fs::ftruncate(file, capacity * CHUNK_BYTES as u64)?;
         let block = Pages.allocate_zeroed(Layout::new::<Self>()).map_err(|_| Errno::NOMEM)?;
         // SAFETY: the block is from `Pages` with our layout, and zeroes are a value.
@@ -150,7 +150,9 @@ impl Mapping {
         let Some(slot) = self.chunks[..self.capacity.load(Relaxed) as usize].get(number) else {
             return false;
         };
+        // The first chunk was mapped with the file, even if this thread cannot see that yet.
         if slot.load(Relaxed).is_null()
+            && number > 0
             && let Some(mut page) = self.first_pages.take()
         {
             // SAFETY: the pool lends us the page, and nobody else has seen the chunk if we lose.
@@ -199,24 +201,6 @@ impl Drop for Mapping {
             let _ = unsafe { mm::munmap(start, bytes) };
         }
     }
-}
-
-/// Takes or tests a lock on a whole file, and returns the kind of lock that stands in its way.
-/// It belongs to the open file, as an `flock` does, but can be tested without being taken.
-fn lock(file: BorrowedFd<'_>, command: libc::c_int) -> Result<libc::c_int> {
-    // SAFETY: zeroes describe the whole file, and the call uses only that description.
-    unsafe {
-        let mut lock = libc::flock { l_type: libc::F_WRLCK as _, ..mem::zeroed() };
-        match libc::fcntl(file.as_raw_fd(), command, &raw mut lock) {
-            0 => Ok(lock.l_type.into()),
-            _ => Err(Errno::from_raw_os_error(errno::errno().0)),
-        }
-    }
-}
-
-/// Whether a process still has this live file mapped.
-pub(super) fn is_kept(file: BorrowedFd<'_>) -> bool {
-    lock(file, libc::F_OFD_GETLK).is_ok_and(|kind| kind != libc::F_UNLCK)
 }
 
 #[inline]

@@ -1,7 +1,8 @@
 //! The live file: a copy of a profiler's table that other processes read, even after a kill.
 //!
 //! The process only stores into its mapping of the file, and never trusts a byte of it. `copy` keeps
-//! it up to date, `mapping` makes and grows it, and `folder` bounds the files around it. `read` only
+//! it up to date, `mapping` makes and grows it, `liveness` says whether its process
+//! lives, and `folder` bounds the files around it. `read` only
 //! reads, and never maps, and `decoder` makes a profile of that. The format is that of the table's cells.
 //!
 //! This is what the command and our other crates share. It is outside the promise of compatibility.
@@ -10,6 +11,7 @@ cfg_select! {
     target_os = "linux" => {
         mod copy;
         mod folder;
+        mod liveness;
         mod mapping;
     }
     _ => {

@@ -131,12 +131,22 @@ impl Fields {
     }
 }
 
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-fn is_alive(file: &File) -> bool {
-    cfg_select! {
-        target_os = "linux" => { super::mapping::is_kept(std::os::fd::AsFd::as_fd(file)) }
-        _ => { false }
-    }
+#[cfg(not(target_os = "linux"))]
+fn is_alive(_: &File, _: &Summary) -> bool {
+    false
+}
+
+#[cfg(target_os = "linux")]
+fn is_alive(file: &File, summary: &Summary) -> bool {
+    let since_1970 = summary.started_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let name =
+        super::folder::name(since_1970.as_nanos() as u64, summary.process_id, summary.source);
+    // The process may be in a container, where it has another id than here.
+    let all_processes = || {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    };
+    super::liveness::is_kept(std::os::fd::AsFd::as_fd(file), &name, all_processes)
 }
 
 /// The file's first cells, as far as it goes.
@@ -153,7 +163,8 @@ impl Summary {
     /// # Errors
     /// As for [`LiveFile::read`].
     pub fn read(file: &File) -> io::Result<Self> {
-        Fields::new(&read_from_start(file, HEADER_CELLS)?)?.summary(is_alive(file))
+        let summary = Fields::new(&read_from_start(file, HEADER_CELLS)?)?.summary(false)?;
+        Ok(Self { is_alive: is_alive(file, &summary), ..summary })
     }
 }
 
@@ -168,7 +179,7 @@ impl LiveFile {
     /// has a newer format, or has lost its header.
     pub fn read(file: &File) -> io::Result<Self> {
         // If the process ends meanwhile, its last changes must not be taken for damage.
-        let is_alive = is_alive(file);
+        let is_alive = Summary::read(file)?.is_alive;
         let read = || {
             let cells = Fields::new(&read_from_start(file, HEADER_CELLS)?)?.whole_cells();
             read_from_start(file, cells.max(HEADER_CELLS))

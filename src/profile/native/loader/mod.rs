@@ -108,7 +108,8 @@ impl Loader {
     #[inline(never)]
     fn search_list(&self, address: usize) -> Option<(usize, LinkMap)> {
         // musl never unloads a library. glibc may free an entry under us, and a wrong one fails the
-        // checks in `library`.
+        // checks in `library`. For a JIT's address we may read the headers of a library that has no
+        // frame here, so before glibc 2.35 a `dlclose` in that very instant could still fault.
         let read = |entry: *const LinkMap| {
             let words = [entry.addr(), entry.addr().wrapping_add(size_of::<LinkMap>() - 1)];
             let is_there = !entry.is_null()

@@ -1,8 +1,8 @@
 //! Reads a stack whose bounds we are not told, without ever faulting.
 //!
 //! A coroutine's stack can be anywhere, and a wrong table can lead off it. So the kernel is asked
-//! about each page before its first read. A thread remembers the answers for the stack that it is
-//! on, and its later samples make no system call.
+//! about each page before its first read. A thread remembers the pages on which it found its
+//! own frames, and its later samples make no system call.
 
 use crate::profile::native::loader::{PAGE_BYTES, is_readable};
 use std::cell::Cell;
@@ -46,15 +46,26 @@ impl ThreadMemory {
 
 pub(super) struct Stack<'a> {
     readable: Pages,
-    /// `None` once the walk has left the stack that the thread is running on.
-    thread: Option<&'a ThreadMemory>,
+    thread: &'a ThreadMemory,
+    /// Whether the walk has left the stack that the thread is running on.
+    has_left: bool,
 }
 
 impl<'a> Stack<'a> {
     #[inline]
     pub(super) fn new(thread: &'a ThreadMemory, stack_pointer: usize) -> Self {
         let known = Some(thread.0.get()).filter(|known| known.contains(stack_pointer));
-        Self { readable: known.unwrap_or(Pages::around(stack_pointer)), thread: Some(thread) }
+        Self { readable: known.unwrap_or(Pages::around(stack_pointer)), thread, has_left: false }
+    }
+
+    /// Remembers the pages below the stack pointer of the last frame that was in known code. A
+    /// wrong last step may have read further, in memory that is not ours and can be unmapped.
+    #[inline]
+    pub(super) fn remember_up_to(self, stack_pointer: usize) {
+        let (Pages { start, .. }, last_slot) = (self.readable, stack_pointer.wrapping_sub(1));
+        if !self.has_left && self.readable.contains(last_slot) {
+            self.thread.0.set(Pages { start, bytes: Pages::around(last_slot).end() - start });
+        }
     }
 
     #[inline]
@@ -71,10 +82,8 @@ impl<'a> Stack<'a> {
     #[inline(never)]
     fn reach(&mut self, address: usize) -> bool {
         let readable = &mut self.readable;
-        if let Some(thread) =
-            self.thread.filter(|_| address.wrapping_sub(readable.end()) < LARGEST_FRAME_BYTES)
-        {
-            let known = thread.0.get();
+        if !self.has_left && address.wrapping_sub(readable.end()) < LARGEST_FRAME_BYTES {
+            let known = self.thread.0.get();
             while !readable.contains(address) {
                 match readable.end() {
                     next if known.contains(next) => readable.bytes = known.end() - readable.start,
@@ -82,10 +91,9 @@ impl<'a> Stack<'a> {
                     _ => break,
                 }
             }
-            thread.0.set(*readable);
         }
         if !readable.contains(address) && is_readable(address) {
-            *self = Self { readable: Pages::around(address), thread: None };
+            (self.readable, self.has_left) = (Pages::around(address), true);
         }
         self.readable.contains(address)
     }

@@ -31,25 +31,30 @@ pub(in super::super) fn capture(
     let (mut registers, mut places) = (*registers, Places::new(table, bytes));
     let mut stack = Stack::new(memory, registers.stack_pointer);
     let (rules, mut is_ours) = (cache::Rules::get(), true);
+    let mut last_good = registers.stack_pointer;
     frames.clear();
     loop {
         let call = registers.call;
         let (frame, rule) = match places.code_at(call).zip(rules) {
-            Some((code, rules)) => (code.frame(call), rules.at(code, call)),
+            Some((code, rules)) => {
+                last_good = registers.stack_pointer;
+                (code.frame(call), rules.at(code, call))
+            }
             None => (call as u64 % IN_MODULE, Rule::UNKNOWN),
         };
         if !std::mem::take(&mut is_ours) && !frames.push(frame) {
-            return;
+            break;
         }
         match rule.step(&registers, |address| stack.read(address)) {
             Some(caller) if caller.has_code() => registers = caller,
-            Some(_) => return,
+            Some(_) => break,
             None => {
                 if rule != Rule::OUTERMOST {
                     frames.push(BROKEN);
                 }
-                return;
+                break;
             }
         }
     }
+    stack.remember_up_to(last_good);
 }
