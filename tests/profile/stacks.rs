@@ -35,6 +35,8 @@ extern "C" fn compare_with_system() {
         let ours = &ours[ours.iter().position(is_here).unwrap() + 1..];
         // Only we mark the end of the tables, and give an interrupted instruction's own address.
         let ours = ours.strip_suffix(&[0]).unwrap_or(ours);
+        // LLVM's unwinder also leaves out the frame that has no table, which is musl's.
+        let ours = &ours[..ours.len() - usize::from(cfg!(target_env = "musl"))];
         let is_same = |(ours, theirs): (&u64, &u64)| ours.wrapping_sub(*theirs) <= 1;
         assert!(
             ours.len() == callers.len() && ours.iter().zip(callers).all(is_same),

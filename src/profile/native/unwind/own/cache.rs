@@ -11,14 +11,14 @@ use crate::profile::native::unwind::places::Code;
 use crate::profile::pages::Pages;
 use crate::profile::workspace::Workspace;
 
-const SET_BITS: u32 = 13;
+const SETS: usize = 8192;
 const WAYS: usize = 4;
 
 /// 512 KiB, of which only the pages in use are resident.
 pub(super) struct Rules {
     /// An entry is a rule, and that rule xor its key. Words from two different entries then match
     /// no key, so a torn read is a miss, and they need no loom model.
-    sets: [[[AtomicU64; 2]; WAYS]; 1 << SET_BITS],
+    sets: [[[AtomicU64; 2]; WAYS]; SETS],
     /// It only varies the victims, so it needs no loom model.
     evictions: AtomicU64,
 }
@@ -35,9 +35,11 @@ impl Rules {
 
     #[inline]
     pub(super) fn at(&self, code: &Code, call: usize) -> Rule {
-        let key =
-            code.key.wrapping_add((call - code.start) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let set = &self.sets[(key >> (u64::BITS - SET_BITS)) as usize];
+        let place = code.key.wrapping_add((call - code.start) as u64);
+        // Each frame waits for the rule of the one before, so the set comes without the slow
+        // multiplication. Calls are at least four bytes apart, as a rule.
+        let set = &self.sets[(place / 4) as usize % SETS];
+        let key = place.wrapping_mul(0x9E37_79B9_7F4A_7C15);
         for [rule, check] in set {
             let rule = rule.load(Relaxed);
             if rule ^ check.load(Relaxed) == key {
