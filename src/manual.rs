@@ -1,4 +1,8 @@
 //! The manual. Its code is tested.
+#![allow(
+    rustdoc::redundant_explicit_links,
+    reason = "the pages' links must also work as plain Markdown"
+)]
 
 macro_rules! pages {
     ($($(#[$only:meta])? $name:ident = $file:literal,)*) => {$(

@@ -43,6 +43,7 @@ struct Path {
     children: usize,
 }
 
+#[cfg_attr(gc_tracer_loom, allow(clippy::modulo_one))]
 impl Path {
     #[inline]
     fn of(hash: u64) -> Self {
