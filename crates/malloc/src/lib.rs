@@ -5,8 +5,8 @@
 //! ```
 //!
 //! Each function that we define is a hook, which passes its call on to the `next` definition of its
-//! name. Those in `malloc` and `operators` tell `blocks` what came and went, and those in `endings`
-//! note that the program is ending.
+//! name. Those in `malloc` and `operators` tell `blocks` what came and went. Those in `endings` note
+//! that the program is ending, and those in `privileges` see to a worker's live file.
 #![cfg(all(
     target_os = "linux",
     target_env = "gnu",
@@ -23,6 +23,7 @@ mod exports;
 mod malloc;
 mod next;
 mod operators;
+mod privileges;
 mod thread;
 
 use gc_tracer::host::environment::expand;
@@ -42,7 +43,9 @@ static AT_LOAD: extern "C" fn() = at_load;
 extern "C" fn at_load() {
     as_guest(|| {
         // A look-up takes the loader's lock, so none is left for a hook to make later.
-        let hooks = [malloc::HOOKS, operators::HOOKS, endings::HOOKS].into_iter().flatten();
+        let hooks = [malloc::HOOKS, operators::HOOKS, endings::HOOKS, privileges::HOOKS]
+            .into_iter()
+            .flatten();
         exports::withdraw(hooks.filter(|next| next.address().is_none()).map(|next| next.name));
         malloc::prepare();
         operators::prepare();

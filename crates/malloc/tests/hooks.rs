@@ -81,3 +81,11 @@ fn each_file_says_how_its_own_process_ended() {
         assert_eq!(seen.collect::<Vec<_>>(), expected, "{way}");
     }
 }
+
+#[test]
+fn a_worker_that_drops_its_privileges_has_its_file_by_then() {
+    let scratch = Scratch::new();
+    succeed(&mut scratch.sampled(scratch.build("worker.c", &[]), &*LIBRARY));
+    let large: Vec<_> = scratch.heaps().iter().map(large_blocks_in_use).collect();
+    assert_eq!(large, [0, 1]);
+}

@@ -89,6 +89,11 @@ impl Sampler {
         keeping_errno(|| with_default_floats(|| keep_live_file(self.samples(), folder, source)))
     }
 
+    /// Has a forked child make its live file now, and not at its first sample.
+    pub fn make_live_file(&self) {
+        self.samples.get().inspect(|samples| keeping_errno(|| samples.live.after_sample(samples)));
+    }
+
     /// Notes something in the live file. It is safe in a signal handler, and after `vfork`.
     pub fn note(&self, fact: Fact) {
         self.samples.get().inspect(|samples| samples.live.note(fact));
