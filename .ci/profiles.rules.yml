@@ -1,4 +1,4 @@
-# promtool's tests of the alert rules in docs/profiling.md. Each has instances that must stay quiet.
+# promtool's tests of the alert rules in docs/production.md. Each has instances that must stay quiet.
 rule_files: [rules.yml]
 evaluation_interval: 5m
 tests:

@@ -13,21 +13,27 @@ macro_rules! pages {
 }
 
 pages! {
+    // The tasks.
     instrumenting = "instrumenting.md",
-    causes = "causes.md",
-    loom = "loom.md",
+    c = "c.md",
+    slow_pauses = "slow-pauses.md",
+    #[cfg(any(not(doctest), feature = "profile"))]
+    leaks = "leaks.md",
     #[cfg(any(not(doctest), all(feature = "profile", feature = "prometheus", feature = "timeline")))]
     production = "production.md",
-    #[cfg(any(not(doctest), all(feature = "monitor", feature = "profile")))]
-    profiling = "profiling.md",
-    run = "run.md",
-    reading_profiles = "reading-profiles.md",
-    c = "c.md",
-    libgc = "libgc.md",
-    promises = "promises.md",
+    loom = "loom.md",
+
+    // The reference.
     report = "report.md",
+    reading_profiles = "reading-profiles.md",
+    run = "run.md",
+    monitor = "monitor.md",
+    profiling = "profiling.md",
+    libgc = "libgc.md",
     estimators = "estimators.md",
+    causes = "causes.md",
     log_format = "log-format.md",
+    promises = "promises.md",
     memory_model = "memory-model.md",
     performance = "performance.md",
     accuracy = "accuracy.md",

@@ -1,4 +1,4 @@
-//! The table of metrics. `docs/production.md` lists them for users.
+//! The table of metrics. `docs/monitor.md` lists them for users.
 
 use super::{HeapStatus, Status};
 use crate::{Activity, Cause, Rate, Steps};
