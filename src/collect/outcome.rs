@@ -138,6 +138,8 @@ impl Outcome {
 
     /// The bytes that survived, for a collector that sweeps lazily, and whose size after a
     /// collection therefore still has garbage in it. The report takes these in place of that size.
+    /// Only the libgc adapter needs it, so it is outside the promise of compatibility.
+    #[doc(hidden)]
     pub fn live_bytes(mut self, bytes: u64) -> Self {
         self.live_bytes = Some(bytes);
         self

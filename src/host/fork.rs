@@ -32,7 +32,8 @@ impl Generation {
     pub fn current() -> Self {
         // SAFETY: the pointer is null, or to a word that is never freed.
         let word = unsafe { CURRENT.load(Relaxed).as_ref() };
-        word.and_then(|word| Self::from_bits(word.load(Relaxed) as u32)).unwrap_or_else(Self::begin)
+        let bits = word.and_then(|word| NonZeroU32::new(word.load(Relaxed) as u32));
+        bits.map_or_else(Self::begin, Self)
     }
 
     /// Whether this process made the stamp, and did not inherit it.
@@ -43,14 +44,8 @@ impl Generation {
 
     /// The stamp as a number, which is never 0.
     #[inline]
-    pub fn to_bits(self) -> u32 {
+    pub(crate) fn to_bits(self) -> u32 {
         self.0.get()
-    }
-
-    /// The reverse of [`to_bits`](Self::to_bits).
-    #[inline]
-    pub fn from_bits(bits: u32) -> Option<Self> {
-        NonZeroU32::new(bits).map(Self)
     }
 
     #[cold]

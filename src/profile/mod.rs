@@ -43,7 +43,7 @@ pub mod reading {
     pub use super::names::libraries::Origin;
     pub use super::native::Module;
     pub use super::pprof::whole::{Location, Profile, Sample};
-    pub use super::pprof::{FOLDED, Header, RESIDENT, SAMPLE_TYPES};
+    pub use super::pprof::{Header, RESIDENT, SAMPLE_TYPES};
 }
 
 /// What the C library and the preloaded libraries sample with. It is outside the promise of

@@ -171,6 +171,7 @@ pub struct Collection {
     /// The heap once it was finished.
     pub after: HeapSize,
     /// The bytes that survived it, if the host gave them apart from its size after.
+    #[doc(hidden)]
     pub live_bytes: Option<u64>,
     /// The size beyond which the heap cannot grow, if the host gave it.
     pub heap_limit_bytes: Option<u64>,

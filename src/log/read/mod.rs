@@ -50,6 +50,7 @@ pub struct Line<'a> {
     pub process_id: u32,
     /// A random number that all the name=value lines of one tracer in one process share. It tells
     /// apart processes that have the same id. Short lines have none, nor those before version 0.3.
+    #[doc(hidden)]
     pub run_id: Option<u64>,
     /// The record, which the next line overwrites.
     pub collection: &'a mut Collection,

@@ -102,7 +102,7 @@ impl Origin {
     }
 
     /// The origin of all the code in the shared library at `path`.
-    pub fn of_shared_library(path: &str) -> Self {
+    pub(in crate::profile) fn of_shared_library(path: &str) -> Self {
         look_up(SHARED_LIBRARIES, |part| path.contains(part))
     }
 

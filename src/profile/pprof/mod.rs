@@ -19,7 +19,7 @@ use prost::{Message, length_delimiter_len};
 use std::io::{self, Write};
 
 /// The name of the frame that stands for all folded stacks.
-pub const FOLDED: &str = "[too many stacks]";
+pub(super) const FOLDED: &str = "[too many stacks]";
 /// The name and the unit of each of a sample's values.
 pub const SAMPLE_TYPES: [(&str, &str); 4] = [
     ("alloc_objects", "count"),
