@@ -26,12 +26,10 @@ fn write_prefix(f: &mut fmt::Formatter<'_>, record: &Collection) -> fmt::Result 
 }
 
 /// Displays milliseconds, rounded to `DECIMALS` places, with no floating-point error.
-struct Millis<const DECIMALS: u32>(Duration);
-
-impl<const DECIMALS: u32> fmt::Display for Millis<DECIMALS> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn millis<const DECIMALS: u32>(time: Duration) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
         let (per_ms, unit) = (10_u128.pow(DECIMALS), 10_u128.pow(6 - DECIMALS));
-        let units = (self.0.as_nanos() + unit / 2) / unit;
+        let units = (time.as_nanos() + unit / 2) / unit;
         write!(f, "{}.{:02$}", units / per_ms, units % per_ms, DECIMALS as usize)
-    }
+    })
 }

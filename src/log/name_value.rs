@@ -1,7 +1,7 @@
 //! The name=value line, for programs. It holds the whole record.
 
 use super::keys::{self, Family, Key};
-use super::{Millis, run, write_prefix};
+use super::{millis, run, write_prefix};
 use crate::values::{
     Collection, DEFAULT_HISTORY, Kind, Nanos, Rate, Space, Steps, Who, survival_percent,
 };
@@ -19,22 +19,16 @@ impl Collection {
     /// println!("{}", collection.name_value_line());
     /// ```
     pub fn name_value_line(&self) -> impl Display + '_ {
-        NameValueLine(self)
-    }
-}
-
-struct NameValueLine<'a>(&'a Collection);
-
-impl Display for NameValueLine<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_prefix(f, self.0)?;
-        write!(f, "{}={}", Key::Pause, Millis::<3>(self.0.pause))?;
-        let mut line = Pairs { f, unknown: ArrayVec::new() };
-        // The format comes early, so that a reader knows even a cut line for ours.
-        line.pair(Key::Format, keys::VERSION)?;
-        line.v8_keys(self.0)?;
-        line.phases(self.0)?;
-        line.our_keys(self.0)
+        fmt::from_fn(move |f| {
+            write_prefix(f, self)?;
+            write!(f, "{}={}", Key::Pause, millis::<3>(self.pause))?;
+            let mut line = Pairs { f, unknown: ArrayVec::new() };
+            // The format comes early, so that a reader knows even a cut line for ours.
+            line.pair(Key::Format, keys::VERSION)?;
+            line.v8_keys(self)?;
+            line.phases(self)?;
+            line.our_keys(self)
+        })
     }
 }
 
@@ -63,7 +57,7 @@ impl Pairs<'_, '_> {
             self.rate(Key::MarkingSpeed, record.rates.marking_speed)?;
         }
         self.rate(Key::YoungAllocationRate, record.rates.young_allocation)?;
-        let percent = |part| survival_percent(part, record.young_bytes_before).map(Decimal);
+        let percent = |part| survival_percent(part, record.young_bytes_before).map(decimal);
         self.optional(Key::PromotedPercent, percent(record.promoted_bytes))?;
         self.optional(Key::StayedYoungPercent, percent(record.stayed_young_bytes))
     }
@@ -79,7 +73,7 @@ impl Pairs<'_, '_> {
             write!(self.f, " {name}{}={}", keys::STEPS_SUFFIX, steps.steps)?;
             if steps.steps > 0 {
                 write!(self.f, " {name}{}={}", keys::BYTES_SUFFIX, steps.bytes)?;
-                write!(self.f, " {name}{}={}", keys::LONGEST_SUFFIX, Millis::<3>(steps.longest))?;
+                write!(self.f, " {name}{}={}", keys::LONGEST_SUFFIX, millis::<3>(steps.longest))?;
             }
         }
         Ok(())
@@ -89,17 +83,17 @@ impl Pairs<'_, '_> {
         let unix_time = record.wall_clock.duration_since(SystemTime::UNIX_EPOCH);
         let run = record.logged_run.unwrap_or_else(|| Some(run::id(record.tracer_id)));
         self.optional(Key::Run, run)?;
-        self.optional(Key::HeapName, record.heap_name.as_deref().map(Word))?;
+        self.optional(Key::HeapName, record.heap_name.as_deref().map(word))?;
         self.pair(Key::Sequence, record.sequence)?;
-        self.pair(Key::Reason, Word(record.reason))?;
-        self.optional(Key::CollectorReason, record.collector_reason.map(Word))?;
+        self.pair(Key::Reason, word(record.reason))?;
+        self.optional(Key::CollectorReason, record.collector_reason.map(word))?;
         self.time(Key::Start, record.start)?;
         self.time(Key::LastPauseEnd, record.last_pause_end)?;
         self.time(Key::UnixTime, unix_time.unwrap_or_default())?;
         self.pair(Key::Pauses, record.pauses)?;
         self.time(Key::LongestPause, record.longest_pause)?;
         self.time(Key::LastPause, record.last_pause)?;
-        self.optional(Key::TimeToSafepoint, record.time_to_safepoint.map(Millis::<3>))?;
+        self.optional(Key::TimeToSafepoint, record.time_to_safepoint.map(millis::<3>))?;
         self.time(Key::PausedInInterval, record.paused_in_interval)?;
         self.time(Key::MutatorStepTime, record.mutator_step_time)?;
         self.pair(Key::AllocatedYoung, record.allocated.get(Space::Young))?;
@@ -126,16 +120,15 @@ impl Pairs<'_, '_> {
         }
         self.optional(Key::HeapLimit, record.heap_limit_bytes)?;
         self.optional(Key::Live, record.live_bytes)?;
-        self.optional(Key::CpuTime, record.cpu_time.map(Millis::<3>))?;
+        self.optional(Key::CpuTime, record.cpu_time.map(millis::<3>))?;
         self.optional(Key::MajorFaults, record.major_faults)?;
         self.optional(Key::Preemptions, record.preemptions)?;
-        let (scheduling, millis) =
-            (record.roles.scheduling, |time: Nanos| Millis::<3>(time.into()));
-        self.optional(Key::StoppingCpuTime, scheduling.stopping_cpu_time.map(millis))?;
-        self.optional(Key::LateCpuTime, scheduling.late_cpu_time.map(millis))?;
+        let (scheduling, nanos) = (record.roles.scheduling, |time: Nanos| millis::<3>(time.into()));
+        self.optional(Key::StoppingCpuTime, scheduling.stopping_cpu_time.map(nanos))?;
+        self.optional(Key::LateCpuTime, scheduling.late_cpu_time.map(nanos))?;
         self.optional(Key::Sleeps, scheduling.sleeps)?;
         self.optional(Key::ProcessThreads, scheduling.threads)?;
-        self.optional(Key::LongestMutatorStep, record.longest_mutator_step.map(Millis::<3>))?;
+        self.optional(Key::LongestMutatorStep, record.longest_mutator_step.map(millis::<3>))?;
         self.roles(record)?;
         self.optional(Key::History, Some(record.rates.history).filter(|&n| n != DEFAULT_HISTORY))?;
         for (place, key) in self.unknown.iter().enumerate() {
@@ -151,7 +144,7 @@ impl Pairs<'_, '_> {
     fn roles(&mut self, record: &Collection) -> fmt::Result {
         let (roles, number) = (&record.roles, |who: Who| who.map_or(0, |place| place + 1));
         for (thread, number) in roles.threads.iter().zip(1..) {
-            self.member(Family::ThreadName, number, Word(thread.name()))?;
+            self.member(Family::ThreadName, number, word(thread.name()))?;
             thread.os_id().map_or(Ok(()), |id| self.member(Family::ThreadId, number, id))?;
         }
         if let Some(last) = roles.last_to_stop {
@@ -167,10 +160,10 @@ impl Pairs<'_, '_> {
             if share.threads > 0 {
                 self.member(Family::Threads, phase, share.threads)?;
                 self.member(Family::Busiest, phase, number(share.busiest))?;
-                self.member(Family::BusiestTime, phase, Millis::<3>(share.busiest_time.into()))?;
+                self.member(Family::BusiestTime, phase, millis::<3>(share.busiest_time.into()))?;
             }
             if share.outside_pauses > Nanos::ZERO {
-                self.member(Family::Outside, phase, Millis::<3>(share.outside_pauses.into()))?;
+                self.member(Family::Outside, phase, millis::<3>(share.outside_pauses.into()))?;
             }
         }
         Ok(())
@@ -185,11 +178,11 @@ impl Pairs<'_, '_> {
     }
 
     fn time(&mut self, key: impl Display, time: Duration) -> fmt::Result {
-        self.pair(key, Millis::<3>(time))
+        self.pair(key, millis::<3>(time))
     }
 
     fn rate(&mut self, key: Key, rate: Option<Rate>) -> fmt::Result {
-        self.required(key, rate.map(|rate| Decimal(rate.bytes_per_ms())))
+        self.required(key, rate.map(|rate| decimal(rate.bytes_per_ms())))
     }
 
     fn optional(&mut self, key: impl Display, value: Option<impl Display>) -> fmt::Result {
@@ -207,27 +200,21 @@ impl Pairs<'_, '_> {
     }
 }
 
-struct Decimal(f64);
-
-impl Display for Decimal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.3}", self.0)
-    }
+fn decimal(number: f64) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{number:.3}"))
 }
 
 /// Any text as one value that V8's pattern matches: `_` for a space, `-` and two hex digits for
 /// each other byte that is not a letter or digit, and a lone `-` for no text.
-struct Word<'a>(&'a str);
-
-impl Display for Word<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() {
+fn word(text: &str) -> impl Display {
+    fmt::from_fn(move |f| {
+        if text.is_empty() {
             return f.write_char('-');
         }
-        self.0.bytes().try_for_each(|byte| match byte {
+        text.bytes().try_for_each(|byte| match byte {
             b' ' => f.write_char('_'),
             _ if byte.is_ascii_alphanumeric() => f.write_char(byte.into()),
             _ => write!(f, "-{byte:02X}"),
         })
-    }
+    })
 }

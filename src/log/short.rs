@@ -1,6 +1,6 @@
 //! The short line, for people.
 
-use super::{Millis, write_prefix};
+use super::{millis, write_prefix};
 use crate::values::{Collection, HeapSize, Kind};
 use std::fmt::{self, Write};
 
@@ -14,11 +14,11 @@ impl fmt::Display for Collection {
         write_prefix(f, self)?;
         let name = title(self.kind);
         let (before, after, pause) =
-            (Sizes(self.before), Sizes(self.after), Millis::<1>(self.pause));
+            (sizes(self.before), sizes(self.after), millis::<1>(self.pause));
         write!(f, "{name} {before} -> {after} MB, {pause} ms")?;
         if self.marking.steps > 0 {
             let (time, longest) =
-                (Millis::<1>(self.marking.duration), Millis::<1>(self.marking.longest));
+                (millis::<1>(self.marking.duration), millis::<1>(self.marking.longest));
             write!(f, " (+ {time} ms in {} steps since ", self.marking.steps)?;
             match self.kind {
                 Kind::Young => f.write_str("last GC)")?,
@@ -57,17 +57,12 @@ fn write_in_brackets(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     f.write_char(']')
 }
 
-struct Sizes(HeapSize);
-
-impl fmt::Display for Sizes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let write_size = |f: &mut fmt::Formatter<'_>, bytes: Option<u64>| match bytes {
+fn sizes(heap: HeapSize) -> impl fmt::Display {
+    let [objects, committed] = [heap.object_bytes, heap.committed_bytes].map(|bytes| {
+        fmt::from_fn(move |f| match bytes {
             Some(bytes) => write!(f, "{:.1}", bytes as f64 / f64::from(1 << 20)),
             None => f.write_char('?'),
-        };
-        write_size(f, self.0.object_bytes)?;
-        f.write_str(" (")?;
-        write_size(f, self.0.committed_bytes)?;
-        f.write_char(')')
-    }
+        })
+    });
+    fmt::from_fn(move |f| write!(f, "{objects} ({committed})"))
 }

@@ -101,30 +101,22 @@ impl Explanation {
     }
 }
 
-struct Time(f64);
-
-impl fmt::Display for Time {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.*} ms", if self.0 < 1e6 { 2 } else { 1 }, self.0 / 1e6)
-    }
+fn time(nanos: f64) -> impl fmt::Display {
+    fmt::from_fn(move |f| write!(f, "{:.*} ms", if nanos < 1e6 { 2 } else { 1 }, nanos / 1e6))
 }
 
-struct Size(f64);
-
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 / 1024.0 {
-            kibibytes @ ..1024.0 => write!(f, "{kibibytes:.0} KiB"),
-            kibibytes => write!(f, "{:.1} MiB", kibibytes / 1024.0),
-        }
-    }
+fn size(bytes: f64) -> impl fmt::Display {
+    fmt::from_fn(move |f| match bytes / 1024.0 {
+        kibibytes @ ..1024.0 => write!(f, "{kibibytes:.0} KiB"),
+        kibibytes => write!(f, "{:.1} MiB", kibibytes / 1024.0),
+    })
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "The {} pause took {}", self.kind, Time(self.pause.0 as f64))?;
+        write!(f, "The {} pause took {}", self.kind, time(self.pause.0 as f64))?;
         if self.cause != Cause::Usual {
-            write!(f, ", where {} is usual: ", Time(self.usual_pause.0 as f64))?;
+            write!(f, ", where {} is usual: ", time(self.usual_pause.0 as f64))?;
         }
         let ([now, usual], phase) = (self.evidence, self.phase.unwrap_or_default());
         match (self.cause, &self.thread) {
@@ -137,7 +129,7 @@ impl fmt::Display for Explanation {
                     Some(false) => ", and was not running for most of that",
                     None => "",
                 };
-                write!(f, "{thread} took {} to stop{how}.", Time(now))
+                write!(f, "{thread} took {} to stop{how}.", time(now))
             }
             (Cause::Imbalance, thread) => write!(
                 f,
@@ -145,13 +137,13 @@ impl fmt::Display for Explanation {
                 thread.as_ref().map_or(&"one of them" as &dyn fmt::Display, |thread| thread),
             ),
             (Cause::MoreWork, _) => {
-                write!(f, "it had {} to process, against {}.", Size(now), Size(usual))
+                write!(f, "it had {} to process, against {}.", size(now), size(usual))
             }
             (Cause::SlowPhase, _) => {
                 let how = if self.ran == Some(false) { ", and mostly waited" } else { "" };
-                write!(f, "the phase {phase} took {}, against {}{how}.", Time(now), Time(usual))
+                write!(f, "the phase {phase} took {}, against {}{how}.", time(now), time(usual))
             }
-            (Cause::CpuStarved, _) => write!(f, "the process had only {} of CPU time.", Time(now)),
+            (Cause::CpuStarved, _) => write!(f, "the process had only {} of CPU time.", time(now)),
             (Cause::PageFaults, _) => write!(f, "it waited for {now:.0} pages from disk."),
             (Cause::Unknown, _) => f.write_str("nothing that was recorded explains that."),
         }
