@@ -9,7 +9,6 @@ use crate::lockfree::sync::unmodelled::Arc;
 use crate::log;
 use crate::record::{Shared, Timebase, flight::Flight};
 use crate::values::{Name, Phase, PhaseClass, PhaseTable, Thread};
-use std::time::{Duration, Instant};
 use std::{error, fmt};
 
 const LONGEST_PHASE_NAME: usize = 64;
@@ -139,7 +138,7 @@ impl TracerBuilder {
         let timebase = match &self.clock {
             Some(clock) => Timebase::from_clock(Arc::clone(clock)),
             None if self.is_calibrated => Timebase::system(),
-            None => Timebase::from_clock(Arc::new(MonotonicClock(Instant::now()))),
+            None => Timebase::uncalibrated(),
         };
         let mut shared = Shared::new(
             self.name,
@@ -150,14 +149,6 @@ impl TracerBuilder {
         shared.awaited_threads = self.awaited_threads;
         let ledger = Ledger::new(&shared, self.history, self.reentrant);
         Tracer::from_parts(ledger, Outlets::new(shared, self.cpu_usage && self.clock.is_none()))
-    }
-}
-
-struct MonotonicClock(Instant);
-
-impl Clock for MonotonicClock {
-    fn now(&self) -> Duration {
-        self.0.elapsed()
     }
 }
 

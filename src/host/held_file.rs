@@ -30,17 +30,21 @@ impl HeldFile {
         Ok(Self {
             #[cfg(unix)]
             descriptor: Descriptor::new(file.as_raw_fd())
-                // SAFETY: it only reads the flags.
-                .filter(|ours| unsafe { libc::fcntl(ours.number, libc::F_GETFL) } & mark == mark)
+                .filter(|ours| ours.flags() & mark == mark)
                 .ok_or_else(lost)?,
             file,
         })
     }
 
+    pub(crate) fn open_to_read(path: &Path) -> io::Result<Self> {
+        Self::open(File::options().read(true), path)
+    }
+
     /// The text of a small file, such as one in `/proc`. It need not be UTF-8.
+    #[cfg(any(feature = "monitor", feature = "profile"))]
     pub(crate) fn read_text(path: impl AsRef<Path>) -> Option<String> {
         let mut bytes = Vec::with_capacity(4096);
-        Self::open(File::options().read(true), path.as_ref()).ok()?.read_to_end(&mut bytes).ok()?;
+        Self::open_to_read(path.as_ref()).ok()?.read_to_end(&mut bytes).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 

@@ -87,7 +87,7 @@ fn append_each(
 
 /// Whether the last line lacks its end, as after a crash. The next line must not be joined to it.
 fn ends_mid_line(path: &Path) -> io::Result<bool> {
-    let (mut file, mut last) = (HeldFile::open(File::options().read(true), path)?, [0]);
+    let (mut file, mut last) = (HeldFile::open_to_read(path)?, [0]);
     file.get()?.seek(SeekFrom::End(-1))?;
     file.read_exact(&mut last)?;
     Ok(last != *b"\n")
@@ -137,8 +137,7 @@ impl Drop for SharedFile {
 #[cfg(unix)]
 mod unix {
     use crate::host::HeldFile;
-    use crate::host::output::{Descriptor, number_named_by};
-    use std::fs::File;
+    use crate::host::output::Descriptor;
     use std::io;
     use std::os::unix::fs::FileTypeExt;
     use std::path::Path;
@@ -159,22 +158,21 @@ mod unix {
 
     impl Descriptors {
         pub(super) fn new(path: &Path) -> io::Result<Self> {
-            if let Some(named) = number_named_by(path).and_then(Descriptor::new) {
-                return match flags(named) & libc::O_ACCMODE {
+            if let Some(named) = Descriptor::named_by(path) {
+                return match named.flags() & libc::O_ACCMODE {
                     libc::O_RDONLY => Err(io::Error::from_raw_os_error(libc::EBADF)),
                     _ => Ok(Self::Named(named)),
                 };
             }
             if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
                 // A pipe opens for writing only while it has a reader, so for a moment we are one.
-                let _reader = HeldFile::open(File::options().read(true), path);
+                let _reader = HeldFile::open_to_read(path);
                 return Ok(Self::Pipe { _held: super::open(path)? });
             }
             let file = super::open(path)?.get()?.metadata()?;
-            let outputs = [libc::STDOUT_FILENO, libc::STDERR_FILENO].map(Descriptor::new);
             let overwrites =
-                |output: &Descriptor| output.had(&file) && flags(*output) & libc::O_APPEND == 0;
-            Ok(outputs.into_iter().flatten().find(overwrites).map_or(Self::None, Self::SameFile))
+                |output: &Descriptor| output.had(&file) && output.flags() & libc::O_APPEND == 0;
+            Ok(Descriptor::outputs().find(overwrites).map_or(Self::None, Self::SameFile))
         }
 
         /// The descriptor to write to in place of the path, if any.
@@ -185,10 +183,5 @@ mod unix {
                 Self::None | Self::Pipe { .. } => None,
             }
         }
-    }
-
-    fn flags(descriptor: Descriptor) -> libc::c_int {
-        // SAFETY: it only reads the flags.
-        unsafe { libc::fcntl(descriptor.number, libc::F_GETFL) }
     }
 }

@@ -12,7 +12,8 @@ mod log_file;
 pub(crate) mod output;
 #[cfg(unix)]
 pub mod preload;
-mod resident;
+#[cfg(any(feature = "monitor", feature = "profile"))]
+pub(crate) mod resident;
 #[cfg(unix)]
 mod signals;
 
@@ -20,7 +21,6 @@ pub use float_environment::with_default_floats;
 pub(crate) use held_file::HeldFile;
 pub use interner::Interner;
 pub use log_file::LogFile;
-pub use resident::resident_bytes;
 #[cfg(unix)]
 pub use signals::{BlockedSignals, without_write_signals};
 

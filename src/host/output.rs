@@ -2,10 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::iter;
+use std::path::{Path, PathBuf};
 
 /// One `write`, after which the host gets no `SIGPIPE` or `SIGXFSZ` that the write raised.
 pub(crate) fn write_without_signals(mut file: &File, bytes: &[u8]) -> io::Result<usize> {
     super::without_write_signals(|| file.write(bytes))
+}
+
+/// `path`, and then the target of each symbolic link in turn, which need not exist. If the last is
+/// still a link, there are more in a row than the system would follow.
+#[cfg_attr(not(unix), allow(dead_code))]
+pub(crate) fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
+    /// As many as Linux follows.
+    const MOST_LINKS: usize = 40;
+    let target = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    iter::successors(Some(path.to_owned()), target).take(1 + MOST_LINKS)
 }
 
 #[cfg(unix)]
@@ -13,21 +25,21 @@ pub(crate) use descriptors::*;
 
 #[cfg(unix)]
 mod descriptors {
-    use super::write_without_signals;
+    use super::{link_chain, write_without_signals};
     use crate::host::HeldFile;
     use arrayvec::ArrayString;
     use std::fmt::Write;
     use std::fs::{File, Metadata};
+    use std::io;
     use std::mem::ManuallyDrop;
     use std::os::fd::{FromRawFd, RawFd};
     use std::os::unix::fs::{FileTypeExt, MetadataExt};
     use std::path::Path;
-    use std::{io, iter};
 
     /// A descriptor that the host can close and use again, with the file that it had when we met it.
     #[derive(Clone, Copy, Debug)]
     pub struct Descriptor {
-        pub number: RawFd,
+        number: RawFd,
         device_and_inode: (u64, u64),
     }
 
@@ -36,6 +48,25 @@ mod descriptors {
         pub fn new(number: RawFd) -> Option<Self> {
             let file = borrow(number).metadata().ok()?;
             Some(Self { number, device_and_inode: (file.dev(), file.ino()) })
+        }
+
+        /// The descriptor N, if `path` leads to `/dev/fd/N` by any symbolic links, and that is open.
+        pub fn named_by(path: &Path) -> Option<Self> {
+            let descriptors = Path::new("/dev/fd").canonicalize().ok()?;
+            let is_ours = |folder: &Path| folder.canonicalize().is_ok_and(|it| it == descriptors);
+            let entry = link_chain(path).find(|step| step.parent().is_some_and(is_ours))?;
+            Self::new(entry.file_name()?.to_str()?.parse().ok()?)
+        }
+
+        /// The host's standard output and standard error, where they are open.
+        pub fn outputs() -> impl Iterator<Item = Self> {
+            [libc::STDOUT_FILENO, libc::STDERR_FILENO].into_iter().filter_map(Self::new)
+        }
+
+        /// Its access mode and status flags.
+        pub fn flags(self) -> libc::c_int {
+            // SAFETY: it only reads the flags.
+            unsafe { libc::fcntl(self.number, libc::F_GETFL) }
         }
 
         pub fn had(self, file: &Metadata) -> bool {
@@ -75,21 +106,6 @@ mod descriptors {
                 _ => Err(io::ErrorKind::WouldBlock.into()),
             }
         }
-    }
-
-    /// The number N, if `path` leads to `/dev/fd/N` by any symbolic links.
-    pub fn number_named_by(path: &Path) -> Option<RawFd> {
-        /// As many symbolic links in a row as Linux follows.
-        const MOST_LINKS: usize = 40;
-        let descriptors = Path::new("/dev/fd").canonicalize().ok()?;
-        let steps = iter::successors(Some(path.to_owned()), |link| {
-            Some(link.parent()?.join(link.read_link().ok()?))
-        });
-        let last = steps.take(MOST_LINKS).find(|step| {
-            step.parent().and_then(|folder| folder.canonicalize().ok()).as_ref()
-                == Some(&descriptors)
-        })?;
-        last.file_name()?.to_str()?.parse().ok()
     }
 
     fn borrow(number: RawFd) -> ManuallyDrop<File> {

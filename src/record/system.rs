@@ -124,12 +124,12 @@ impl ProcessUsage {
     }
 
     pub(super) fn since(self, earlier: Self) -> Self {
-        let gain = |now: Option<u64>, earlier| Some(now?.saturating_sub(earlier));
+        let gain = |now: Option<u64>, earlier: Option<u64>| Some(now?.saturating_sub(earlier?));
         Self {
             cpu_time: self.cpu_time - earlier.cpu_time,
             major_faults: self.major_faults.saturating_sub(earlier.major_faults),
-            preemptions: earlier.preemptions.and_then(|earlier| gain(self.preemptions, earlier)),
-            sleeps: earlier.sleeps.and_then(|earlier| gain(self.sleeps, earlier)),
+            preemptions: gain(self.preemptions, earlier.preemptions),
+            sleeps: gain(self.sleeps, earlier.sleeps),
         }
     }
 }

@@ -32,6 +32,10 @@ impl Timebase {
         Self { scale: ONE_NANO_PER_TICK, clock }
     }
 
+    pub(crate) fn uncalibrated() -> Self {
+        Self::from_clock(Arc::new(UncalibratedClock(Instant::now())))
+    }
+
     /// The default clock. The first call in a process calibrates it, for up to 200 ms.
     pub(crate) fn system() -> Self {
         if cfg!(gc_tracer_loom) {
@@ -42,7 +46,7 @@ impl Timebase {
         let Some(clock) = CLOCK.with(|clock| clock.get_or_insert_with(quanta::Clock::new).clone())
         else {
             // quanta would wait for ever for a calibration that a fork has cut short.
-            return Self::from_clock(Arc::new(UncalibratedClock(Instant::now())));
+            return Self::uncalibrated();
         };
         // quanta scales only when it has found a counter that it trusts. Its own read of that
         // counter is a function call, so we take its scale and read the counter ourselves.

@@ -20,16 +20,18 @@ impl Errors {
 
     /// Runs `work`. If it fails or panics, reports that and returns it.
     pub(super) fn attempt(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        self.catch(work).inspect_err(|error| self.report(error))
+        self.catch(work).flatten().inspect_err(|error| self.report(error))
+    }
+
+    /// Calls one of the host's callbacks. A panic in it is reported, and stops nothing.
+    pub(super) fn call<T>(&self, callback: &mut Callback<T>, argument: &T) {
+        let _ = self.catch(|| callback(argument)).inspect_err(|error| self.report(error));
     }
 
     pub(super) fn report(&self, error: &io::Error) {
         let mut on_error = self.on_error.lock().unwrap_or_else(PoisonError::into_inner);
         // If the handler itself panics, there is nobody left to tell until the monitor stops.
-        let _ = self.catch(|| {
-            on_error(error);
-            Ok(())
-        });
+        let _ = self.catch(|| on_error(error));
     }
 
     /// An error if any callback has ever panicked.
@@ -37,15 +39,15 @@ impl Errors {
         self.first_panic.get().map_or(Ok(()), |message| Err(io::Error::other(message.clone())))
     }
 
-    fn catch(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+    fn catch<R>(&self, work: impl FnOnce() -> R) -> io::Result<R> {
+        catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
             let formatted = payload.downcast_ref::<String>().map(String::as_str);
             let text = formatted.or(payload.downcast_ref().copied()).unwrap_or("no message");
             let message = format!("a callback of the monitor panicked: {text}");
             // The payload is the host's value, so dropping it can panic too.
             std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
             self.first_panic.get_or_init(|| message.clone());
-            Err(io::Error::other(message))
+            io::Error::other(message)
         })
     }
 }

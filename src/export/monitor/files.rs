@@ -1,6 +1,12 @@
 //! Files that a reader never sees half written, in folders that do not grow without end.
+// Each of these features needs a part of this.
+#![cfg_attr(
+    not(all(feature = "prometheus", any(feature = "profile", feature = "timeline"))),
+    allow(dead_code)
+)]
 
 use super::errors::cannot_write;
+use crate::host::output::link_chain;
 use crate::host::{HeldFile, without_write_signals};
 use std::fs::{self, File};
 use std::io;
@@ -9,8 +15,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-/// As many symbolic links in a row as Linux follows.
-const MOST_LINKS: usize = 40;
 const DRAFT_PREFIX: &str = ".gc-tracer-";
 const DRAFT_SUFFIX: &str = ".tmp";
 
@@ -21,8 +25,7 @@ pub(super) fn replace(
     write: impl FnOnce(&mut HeldFile) -> io::Result<()>,
 ) -> io::Result<()> {
     let replaced = || {
-        let target = follow_links(path)?;
-        let mut draft = draft_in(target.parent().unwrap_or(&target))?;
+        let (mut draft, target) = draft_for(path)?;
         if let Ok(old) = fs::metadata(path) {
             // Whoever could read the old file can read the new one, as far as we may arrange it.
             #[cfg(unix)]
@@ -35,15 +38,23 @@ pub(super) fn replace(
     without_write_signals(replaced).map_err(|error| cannot_write(path, &error))
 }
 
+/// As [`replace`], for a file in a folder of ours. Something that tidies old files may have removed
+/// that since the start, so it is made again.
+pub(super) fn save(
+    path: &Path,
+    write: impl FnOnce(&mut HeldFile) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).map_err(|error| cannot_write(folder, &error))?;
+    replace(path, write)
+}
+
 /// Checks that [`replace`] can be expected to work, and leaves the absolute `path` as it is.
-#[cfg(feature = "prometheus")]
 pub(super) fn check_replaceable(path: &Path) -> io::Result<()> {
-    let target = follow_links(path)?;
-    draft_in(target.parent().unwrap_or(&target)).map(drop)
+    draft_for(path).map(drop)
 }
 
 /// Makes the folder if need be, checks that it takes files, and returns its absolute path.
-#[cfg(any(feature = "profile", feature = "timeline"))]
 pub(super) fn writable_folder(folder: &Path) -> io::Result<PathBuf> {
     let checked = std::path::absolute(folder).and_then(|folder| {
         fs::create_dir_all(&folder)?;
@@ -55,14 +66,12 @@ pub(super) fn writable_folder(folder: &Path) -> io::Result<PathBuf> {
 
 /// Files called `{prefix}{Unix time in ms}-{pid}-{source}{ending}`, of which a folder keeps only
 /// the newest, whichever processes wrote them.
-#[cfg(any(feature = "profile", feature = "timeline"))]
 pub(super) struct Series {
     pub prefix: &'static str,
     pub ending: &'static str,
     pub most_kept: usize,
 }
 
-#[cfg(any(feature = "profile", feature = "timeline"))]
 impl Series {
     /// `source` says whose file it is, and has no `-` in it.
     pub(super) fn new_path(&self, folder: &Path, source: impl std::fmt::Display) -> PathBuf {
@@ -108,15 +117,11 @@ fn draft_in(folder: &Path) -> io::Result<NamedTempFile<HeldFile>> {
     tempfile::Builder::new().prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX).make_in(folder, create)
 }
 
-/// Where `path` leads. Unlike `canonicalize`, this allows a target that does not exist yet.
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = path.to_owned();
-    for _ in 0..=MOST_LINKS {
-        let Ok(target) = path.read_link() else { return Ok(path) };
-        path.pop();
-        path.push(target);
-    }
-    Err(io::Error::other("too many levels of symbolic links"))
+/// A draft, and the path that it is to take: the one to which `path` leads.
+fn draft_for(path: &Path) -> io::Result<(NamedTempFile<HeldFile>, PathBuf)> {
+    let target = link_chain(path).last().filter(|last| !last.is_symlink());
+    let target = target.ok_or_else(|| io::Error::other("too many levels of symbolic links"))?;
+    Ok((draft_in(target.parent().unwrap_or(&target))?, target))
 }
 
 #[cfg(all(test, unix))]

@@ -104,10 +104,11 @@ impl WatchedHeaps {
             if heap.gauges.reader.activity() != Activity::Paused {
                 continue;
             }
-            if let Some(threshold) = self.hung_pauses.threshold {
-                self.hung_pauses
-                    .unreported
-                    .extend(heap.hang_watch.look(&heap.gauges.recorders, threshold));
+            if let Some(threshold) = self.hung_pauses.threshold
+                && let Some(pause) = heap.gauges.recorders.open_pause()
+                && heap.hang_watch.is_due(&pause, threshold)
+            {
+                self.hung_pauses.unreported.push(pause);
             }
             #[cfg(feature = "timeline")]
             if let Some(watch) = &mut heap.pause_watch {
@@ -149,7 +150,7 @@ impl WatchedHeaps {
             sums,
             allocator,
             allocator_rate: allocator.and(self.allocator_rate),
-            resident_bytes: crate::host::resident_bytes(),
+            resident_bytes: crate::host::resident::resident_bytes(),
             cgroup_limit_bytes: limit.map(|limit| limit.limit_bytes),
             cgroup_used_bytes: limit.map(|limit| limit.used_bytes),
             #[cfg(feature = "profile")]

@@ -5,8 +5,8 @@ use super::builder::Callback;
 use super::errors::Errors;
 use super::heaps::SharedHeaps;
 use super::looks::Job;
+use crate::OpenPause;
 use crate::lockfree::sync::Arc;
-use crate::{OpenPause, Recorders};
 use std::time::Duration;
 use std::{io, mem};
 
@@ -33,11 +33,6 @@ pub(super) struct HangWatch {
 }
 
 impl HangWatch {
-    /// Returns the heap's open pause, if it [is due](Self::is_due).
-    pub(super) fn look(&mut self, recorders: &Recorders, threshold: Duration) -> Option<OpenPause> {
-        recorders.open_pause().filter(|pause| self.is_due(pause, threshold))
-    }
-
     /// Whether this is the second look that finds `pause` too long. One that is merely slow has
     /// mostly ended by then, and its record says more about it.
     pub(super) fn is_due(&mut self, pause: &OpenPause, threshold: Duration) -> bool {
@@ -69,11 +64,7 @@ impl Job for HangReporter {
     fn after_look(&mut self) -> io::Result<()> {
         let pauses = self.heaps.with(|heaps| mem::take(&mut heaps.hung_pauses.unreported));
         for pause in pauses.into_iter().flatten() {
-            // A panic has been reported by then, and must not hide the next heap's pause.
-            let _ = self.errors.attempt(|| {
-                (self.report)(&pause);
-                Ok(())
-            });
+            self.errors.call(&mut self.report, &pause);
         }
         Ok(())
     }

@@ -2,17 +2,11 @@
 //!
 //! The figures come from Linux's files. Where those are missing, there are none.
 
-use crate::host::HeldFile;
+use crate::host::{HeldFile, resident::figure};
 use std::path::{Path, PathBuf};
 
 /// Version 1 writes "no limit" as a number near 2^63.
 const NO_LIMIT_BYTES: u64 = 1 << 62;
-
-/// The number after `key` on a line of `text`.
-fn figure(text: &str, key: &str) -> Option<u64> {
-    let mut lines = text.lines().map(str::split_whitespace);
-    lines.find_map(|mut words| (words.next()? == key).then(|| words.next()?.parse().ok())?)
-}
 
 /// What a version of cgroups calls its figures.
 struct Names {

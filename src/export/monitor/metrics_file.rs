@@ -3,7 +3,7 @@
 use super::errors::cannot_write;
 use super::files;
 #[cfg(unix)]
-use crate::host::output::{Descriptor, number_named_by};
+use crate::host::output::Descriptor;
 use crate::host::{HeldFile, without_write_signals};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -70,9 +70,8 @@ fn write_through(path: &Path, text: &str) -> io::Result<()> {
 /// The descriptor that `path` names, if any. Fails if replacing the file would lose the host's output.
 #[cfg(unix)]
 fn hosts_stream(path: &Path) -> io::Result<Option<Descriptor>> {
-    let named = number_named_by(path).and_then(Descriptor::new);
-    let outputs = [libc::STDOUT_FILENO, libc::STDERR_FILENO].map(Descriptor::new);
-    let is_hosts = |file| outputs.iter().chain([&named]).flatten().any(|output| output.had(&file));
+    let named = Descriptor::named_by(path);
+    let is_hosts = |file| Descriptor::outputs().chain(named).any(|output| output.had(&file));
     if fs::metadata(path).is_ok_and(|file| file.is_file() && is_hosts(file)) {
         let message = "the program's own output goes there: give the metrics a file of their own";
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
@@ -103,11 +102,7 @@ impl Writer {
     /// The process that signed the file, if it still lives.
     fn of(path: &Path) -> Option<Self> {
         let mut start = String::new();
-        HeldFile::open(File::options().read(true), path)
-            .ok()?
-            .take(100)
-            .read_to_string(&mut start)
-            .ok()?;
+        HeldFile::open_to_read(path).ok()?.take(100).read_to_string(&mut start).ok()?;
         let id = start.strip_prefix(Self::OPENING)?.split_once(',')?.0;
         Self::living(id).filter(|writer| start.starts_with(&writer.signature()))
     }

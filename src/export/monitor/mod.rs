@@ -20,7 +20,6 @@ mod environment;
 mod errors;
 #[cfg(feature = "prometheus")]
 mod families;
-#[cfg(any(feature = "profile", feature = "prometheus", feature = "timeline"))]
 mod files;
 mod gauges;
 mod heaps;

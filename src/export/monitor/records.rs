@@ -65,10 +65,7 @@ impl Delivery {
                     break;
                 }
                 for receive in &mut self.callbacks {
-                    let _ = self.errors.attempt(|| {
-                        receive(record);
-                        Ok(())
-                    });
+                    self.errors.call(receive, record);
                 }
             }
             self.inbox.count_lost((batch.len() - delivered) as u64);

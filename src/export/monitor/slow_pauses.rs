@@ -5,7 +5,7 @@
 //! heaps' lock. The saver then writes the file outside that lock, and releases the held half.
 
 use super::MonitorBuilder;
-use super::errors::{Errors, cannot_write};
+use super::errors::Errors;
 use super::files::{self, Series};
 use super::heaps::SharedHeaps;
 use super::hung_pauses::HangWatch;
@@ -14,7 +14,7 @@ use crate::lockfree::sync::Arc;
 use crate::{OpenPause, Recorders, Timeline, Tracer, TracerId};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
-use std::{fs, io, mem};
+use std::{io, mem};
 
 /// How many slow pauses keep their timelines alive while the monitor's thread is held up.
 const MOST_UNSAVED: usize = 16;
@@ -199,9 +199,7 @@ impl Job for Saver {
             if let (Some(open), Some(errors)) = (&pause.open, &self.hangs_to) {
                 errors.report(&io::Error::new(io::ErrorKind::TimedOut, open.to_string()));
             }
-            // Something that tidies old files may have removed the folder since the start.
-            fs::create_dir_all(&self.folder).map_err(|error| cannot_write(&self.folder, &error))?;
-            files::replace(&path, |file| pause.timeline.write_with_held_events(file))?;
+            files::save(&path, |file| pause.timeline.write_with_held_events(file))?;
             TIMELINES.prune(&self.folder, &path);
             self.last_saved = Some(Instant::now());
             if let Some(open) = &pause.open {

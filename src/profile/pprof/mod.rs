@@ -78,9 +78,9 @@ impl Header {
         let (truncated, lost) = (samples.truncated.load(Relaxed), samples.lost.load(Relaxed));
         let counts = [snapshot.folded.bytes as u64, truncated, lost];
         let mut header = Self::with_counts(samples.switch.period(), counts);
-        header
-            .comments
-            .extend(crate::host::resident_bytes().map(|bytes| format!("{bytes}{RESIDENT}")));
+        header.comments.extend(
+            crate::host::resident::resident_bytes().map(|bytes| format!("{bytes}{RESIDENT}")),
+        );
         header
     }
 

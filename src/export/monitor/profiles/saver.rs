@@ -1,7 +1,6 @@
 //! Decides when to save each profile, and how much memory that may take.
 
 use super::growth::GrowthMark;
-use crate::export::monitor::errors::cannot_write;
 use crate::export::monitor::files::{self, Series};
 use crate::export::monitor::heaps::SharedHeaps;
 use crate::export::monitor::looks::Job;
@@ -133,8 +132,6 @@ impl Schedule {
     }
 
     fn save(&mut self, place: &Place, reason: Reason) -> io::Result<()> {
-        // Something that tidies old files may have removed the folder since the start.
-        fs::create_dir_all(&place.folder).map_err(|error| cannot_write(&place.folder, &error))?;
         let source = self.profiler.heap.map_or("allocator".into(), |heap| heap.to_string());
         let path = reason.series().new_path(&place.folder, source);
         if reason == Reason::Limit {
@@ -156,7 +153,7 @@ impl Schedule {
     }
 
     fn write(&self, path: &Path, spare_bytes: u64) -> io::Result<()> {
-        let written = files::replace(path, |file| self.profiler.write(spare_bytes, file));
+        let written = files::save(path, |file| self.profiler.write(spare_bytes, file));
         // A profiler that was dropped meanwhile has nothing more to save.
         written.or_else(|error| if self.profiler.is_dropped() { Ok(()) } else { Err(error) })
     }
