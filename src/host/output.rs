@@ -55,7 +55,8 @@ mod descriptors {
             let descriptors = Path::new("/dev/fd").canonicalize().ok()?;
             let is_ours = |folder: &Path| folder.canonicalize().is_ok_and(|it| it == descriptors);
             let entry = link_chain(path).find(|step| step.parent().is_some_and(is_ours))?;
-            Self::new(entry.file_name()?.to_str()?.parse().ok()?)
+            // The standard library panics on the descriptor -1, which a script's failed `open` can give.
+            Self::new(entry.file_name()?.to_str()?.parse().ok().filter(|&number| number >= 0)?)
         }
 
         /// The host's standard output and standard error, where they are open.

@@ -206,6 +206,14 @@ mod on_a_hosts_thread {
     }
 
     #[test]
+    fn a_negative_descriptor_is_a_missing_file() {
+        for path in ["/dev/fd/-1", "/dev/fd/-100"] {
+            let error = LogFile::create(path.as_ref()).err().map(|error| error.kind());
+            assert_eq!(error, Some(ErrorKind::NotFound), "{path}");
+        }
+    }
+
+    #[test]
     fn lines_and_the_hosts_output_in_one_file_do_not_overwrite_each_other() {
         in_own_process(|| {
             let folder = tempfile::tempdir().unwrap();
