@@ -101,3 +101,11 @@ fn a_report_on_one_line_keeps_the_cause_of_the_death() {
         assert!(text.contains("one object hit V8's limit"), "{text}");
     }
 }
+
+#[test]
+fn a_log_that_has_lost_its_line_breaks_keeps_its_crash_report() {
+    let lines = [7000, 8000].map(|ms| node_line(ms, "Mark-Compact", 250.0, 249.0, 4.0)).concat();
+    for joint in ["\r", " "] {
+        assert_died(&format!("{lines}{HEADING}{lines}{FATAL}").replace('\n', joint), 2, 8.0);
+    }
+}

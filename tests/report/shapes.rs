@@ -76,6 +76,7 @@ fn growth_is_found_under_noise_batches_and_warm_ups() {
         ("after a warm-up", log_of(120, |n| (20.0 * n).min(200.0) + 0.5 * n)),
         ("after a start-up peak", log_of(60, |n| if n < 10.0 { 400.0 } else { 20.0 + n })),
         ("after a peak in one of few", log_of(5, |n| if n < 1.0 { 86.0 } else { 15.0 + 9.0 * n })),
+        ("after a small peak", log_of(12, |n| if n < 2.0 { 70.0 } else { 50.0 + 1.7 * n })),
         ("late", log_of(400, |n| 80.0 + (n - 360.0).max(0.0))),
         ("in the second half of a short log", log_of(13, |n| 18.0 + 3.0 * (n - 5.0).max(0.0))),
         ("ever faster", log_of(12, |n| 10.0 * 1.3_f64.powf(n))),
@@ -173,4 +174,18 @@ fn a_slow_rise_shows_through_noise_of_half_its_size() {
     };
     let found = heaps((0..100).map(heap).collect::<String>()).iter().flat_map(ids).count();
     assert!(found >= 90, "{found}");
+}
+
+#[test]
+fn five_collections_that_fall_and_come_back_are_no_growth() {
+    let log = log_of(5, |n| if n < 1.0 { 62.0 } else { 46.0 + 4.0 * n });
+    assert_verdict("ends on a rise", &log, "level", &[]);
+}
+
+#[test]
+fn a_growing_heap_says_how_far_it_has_come_since_its_last_full_collection() {
+    let log =
+        log_of(3, |n| 10.0 * 3.5_f64.powf(n)) + &node_line(2000, "Scavenge", 420.0, 411.0, 1.0);
+    let text = assert_verdict("rare", &log, "growing", &["growth"])["shape"]["text"].to_string();
+    assert!(text.contains("at 122.5 MiB. Young collections have since left 411.0 MiB"), "{text}");
 }

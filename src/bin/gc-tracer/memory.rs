@@ -107,4 +107,9 @@ impl Memory {
     pub(crate) fn measured(&self) -> &[FullCollection] {
         &self.full[..self.full.len() - usize::from(self.tells_late && self.ends_with_full())]
     }
+
+    /// What survived each of those.
+    pub(crate) fn levels(&self) -> Vec<Level> {
+        self.measured().iter().map(|full| full.after).collect()
+    }
 }

@@ -2,14 +2,13 @@
 
 use crate::formats::{Event, HeapLabel, LogReader, Parsed};
 use crate::heaps::{Heaps, Log, NoRows, RowSink};
-use crate::input::{self, Input, interrupt, order};
+use crate::input::{self, Input, interrupt, order, profiles::is_pprof};
 use crate::period::Period;
-use crate::profile;
 use crate::statistics::Needs;
 use crate::summary::Summary;
 use crate::text::warn;
-use anyhow::{Result, bail, ensure};
-use std::path::{Path, PathBuf};
+use anyhow::{Result, bail};
+use std::path::PathBuf;
 
 pub(crate) const FORMS_THAT_WE_READ: &str = "gc-tracer reads what Node prints with --trace-gc or \
     --trace-gc-nvp, from version 6 on, and its own lines: print each `Collection` or its \
@@ -33,9 +32,7 @@ pub(crate) fn read(paths: &[PathBuf], mut heaps: Heaps, rows: &mut impl RowSink)
     let mut without_lines = Vec::new();
     let paths_left = plan.paths.iter().take_while(|_| !interrupt::has_come());
     for (path, input) in paths_left.zip(input::open_each(&plan.paths)?) {
-        // A live file has no line breaks, and so fails as a line that is too long.
-        let counts = read_file(input?, &mut reader, &mut heaps, rows)
-            .or_else(|error| refuse_heap_profile(path).and(Err(error)))?;
+        let counts = read_file(input?, &mut reader, &mut heaps, rows)?;
         lines_left_out += counts.left_out;
         if counts.read + counts.left_out == 0 {
             without_lines.push(input::name_of(path));
@@ -49,7 +46,9 @@ pub(crate) fn read(paths: &[PathBuf], mut heaps: Heaps, rows: &mut impl RowSink)
         warn(format_args!("cut or damaged GC lines left out: {lines_left_out}"));
     }
     if heaps.is_empty() {
-        paths.iter().try_for_each(|path| refuse_heap_profile(path))?;
+        if let Some(path) = paths.iter().find(|path| is_pprof(path)) {
+            return Err(input::not_a_log(path));
+        }
         let names: Vec<_> = paths.iter().map(|path| input::name_of(path)).collect();
         let whole = if lines_left_out > 0 { "whole " } else { "" };
         bail!("found no {whole}GC lines in {}. {FORMS_THAT_WE_READ}", names.join(", "));
@@ -61,15 +60,6 @@ pub(crate) fn read(paths: &[PathBuf], mut heaps: Heaps, rows: &mut impl RowSink)
         warn(format_args!("interrupted: this is the report of what had been read"));
     }
     Ok(Log { heaps: heaps.finish(rows)?, lines_left_out })
-}
-
-fn refuse_heap_profile(path: &Path) -> Result<()> {
-    let name = path.display();
-    ensure!(
-        !profile::is_heap_profile(path),
-        "{name} is a heap profile, and not a GC log. Run `gc-tracer profile {name}`"
-    );
-    Ok(())
 }
 
 fn read_file(

@@ -3,7 +3,7 @@
 use crate::dates::Date;
 use crate::findings::{self, Shape, ShapeKind, Story};
 use crate::heaps::{HeapHistory, Log};
-use crate::memory::FullCollection;
+use crate::memory::Level;
 use crate::pauses::{self, ByLength, Pause};
 use crate::samples::Samples;
 use crate::statistics::{self, Point, Statistics};
@@ -185,9 +185,9 @@ impl HeapSummary {
                 .map(|reason| reason.collections)
                 .sum::<u64>()
         });
-        let measured = statistics.memory.measured();
+        let levels = statistics.memory.levels();
         if let Some(samples) = &mut samples {
-            samples.live = measured.iter().map(|full| [full.after.bytes as f32, 1.0]).collect();
+            samples.live = levels.iter().map(|level| [level.bytes as f32, 1.0]).collect();
         }
         let mutator_utilization = match statistics.label.form.has_whole_intervals {
             true => replay.whole_run().mutator_utilization(),
@@ -224,7 +224,7 @@ impl HeapSummary {
             whole_log: Rates::new(replay.whole_run()),
             latest: Rates::new(replay.estimates()),
             minimum_utilization: windows(&statistics.pauses, span),
-            heap_after_full: HeapTrend::new(measured),
+            heap_after_full: HeapTrend::new(&levels),
             name: statistics.given_name.map(|name| name.to_string()),
             heap: statistics.label.name.clone(),
             samples: samples.unwrap_or_default(),
@@ -236,16 +236,16 @@ impl HeapSummary {
 
 impl HeapTrend {
     /// The slope is that of a least-squares line.
-    fn new(fulls: &[FullCollection]) -> Option<Self> {
-        let levels = || fulls.iter().map(|full| (full.after.time_ms / 1e3, full.after.bytes));
-        let (first, last) = (fulls.first()?.after, fulls.last()?.after);
-        let mean_seconds = levels().map(|(seconds, _)| seconds).sum::<f64>() / fulls.len() as f64;
+    fn new(levels: &[Level]) -> Option<Self> {
+        let points = || levels.iter().map(|level| (level.time_ms / 1e3, level.bytes));
+        let (first, last) = (levels.first()?, levels.last()?);
+        let mean_seconds = points().map(|(seconds, _)| seconds).sum::<f64>() / levels.len() as f64;
         let offsets =
-            || levels().map(|(seconds, bytes)| (seconds - mean_seconds, bytes - first.bytes));
+            || points().map(|(seconds, bytes)| (seconds - mean_seconds, bytes - first.bytes));
         let variance: f64 = offsets().map(|(seconds, _)| seconds * seconds).sum();
         let covariance: f64 = offsets().map(|(seconds, bytes)| seconds * bytes).sum();
         Some(Self {
-            collections: fulls.len() as u64,
+            collections: levels.len() as u64,
             first_bytes: first.bytes as u64,
             last_bytes: last.bytes as u64,
             bytes_per_second: (last.time_ms > first.time_ms).then(|| covariance / variance),

@@ -182,3 +182,18 @@ fn what_needs_a_live_file_says_so() {
     plain.wait().unwrap();
     assert!(errors.contains("keeps no live file: start it with GC_TRACER_LIVE"), "{errors}");
 }
+
+#[test]
+fn a_live_file_that_is_given_as_a_log_gets_the_right_command_however_it_comes() {
+    let folder = tempfile::tempdir().unwrap();
+    let _heap = Guest::new(&folder);
+    let path = live_file_in(&folder);
+    let mut start = vec![0; 4096];
+    std::io::Read::read_exact(&mut std::fs::File::open(&path).unwrap(), &mut start).unwrap();
+    let packed = compressed(niffler::Format::Gzip, &start);
+    for (name, input) in [(path.to_str().unwrap(), vec![]), ("-", start), ("-", packed)] {
+        let errors = crate::run(&[name], input).errors;
+        let advice = format!("not a GC log. Run `gc-tracer profile {name}`");
+        assert!(errors.contains(&advice), "{errors}");
+    }
+}

@@ -62,7 +62,7 @@ pub(super) fn find(levels: &[Level], latest: Level, hit_limit: bool) -> Option<G
         };
         let parts: Vec<_> = levels.chunk_by(|a, b| part_of(a) == part_of(b)).collect();
         let sizes: Vec<_> = parts.iter().copied().map(if swings { floor } else { mean }).collect();
-        let (&[a, b, c], noise) = (sizes.last_chunk()?, noise(&parts, &sizes)?);
+        let (&[a, b, c], noise) = (sizes.last_chunk()?, noise(&parts, &sizes, swings)?);
         // A floor rests on one collection, so it is less sure than a mean.
         let noise = if swings { CLEARLY * noise } else { noise };
         let least = LEAST_GROWTH_BYTES.max(SLIGHT * c.bytes);
@@ -104,10 +104,15 @@ fn deepest_fall<'a>(levels: impl IntoIterator<Item = &'a Level>) -> f64 {
 }
 
 /// How far a part's size can move in a heap that does not grow.
-fn noise(parts: &[&[Level]], sizes: &[Level]) -> Option<f64> {
+fn noise(parts: &[&[Level]], sizes: &[Level], swings: bool) -> Option<f64> {
+    let recent = parts.last_chunk::<3>()?;
+    let count = |parts: &[&[Level]]| parts.iter().map(|part| part.len()).sum::<usize>();
+    // A few collections often end on a rise by chance, so any fall before it counts as scatter.
+    // Only a swing is then taken for the end of the start-up.
+    let is_short = count(parts) < 2 * FEW && !swings;
+    let scatter = deepest_fall(if is_short { parts } else { recent }.iter().copied().flatten());
     // The more collections a part has, the less their scatter moves it.
-    let recent = parts.last_chunk::<3>()?.iter().copied().flatten();
-    let by_chance = deepest_fall(recent.clone()) / (recent.count() as f64 / 3.0);
+    let by_chance = scatter / (count(recent) as f64 / 3.0);
     // What has come down before can do so again. But the first part may be all start-up.
     Some(by_chance.max(deepest_fall(&sizes[1..])))
 }
@@ -155,7 +160,11 @@ fn theil_sen_slope(levels: &[Level]) -> Option<f64> {
         let later = some[place + 1..].iter();
         later.map(|to| (to.bytes - from.bytes) / (to.time_ms - from.time_ms))
     });
-    let mut slopes: Vec<_> = from_each.filter(|slope| slope.is_normal()).collect();
-    let middle = Some(slopes.len() / 2).filter(|&middle| middle < slopes.len())?;
-    Some(*slopes.select_nth_unstable_by(middle, f64::total_cmp).1).filter(|&slope| slope > 0.0)
+    median(from_each.filter(|slope| slope.is_normal())).filter(|&slope| slope > 0.0)
+}
+
+pub(super) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    let middle = values.len() / 2;
+    (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }

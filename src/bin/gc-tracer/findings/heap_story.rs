@@ -64,7 +64,7 @@ pub(super) fn of(statistics: &Statistics, utilization: Option<f64>) -> (Shape, V
 /// What survived each full collection, and the latest collection of any kind. A program lets go of
 /// its data as it ends, so the last few are left out if they freed most of the heap.
 fn levels_before_exit(memory: &Memory) -> (Vec<Level>, Level) {
-    let mut levels: Vec<_> = memory.measured().iter().map(|full| full.after).collect();
+    let mut levels = memory.levels();
     let is_last_high = |level: &Level| level.bytes > CLEARLY * memory.latest.bytes;
     match levels.iter().rev().take(FEW).position(is_last_high) {
         Some(after_it) if memory.ends_with_full() && hardly_ran(&levels, after_it) => {
@@ -97,9 +97,9 @@ fn advice(death: Option<Death>, growth: Option<&Growth>, shape: &Shape) -> &'sta
              grows, and so whether the program still needs it."
         }
         (_, Some(_)) => {
-            "That is either a leak, or a job or a cache that needs the room, and a log cannot show \
-             which. Run it for longer with a higher limit: a job ends and a cache levels off, but a \
-             leak goes on. Two heap profiles or snapshots show what grows."
+            "The growth is either a leak, or a job or a cache that needs the room, and a log cannot \
+             show which. Run it for longer with a higher limit: a job ends and a cache levels off, \
+             but a leak goes on. Two heap profiles or snapshots show what grows."
         }
         (Some(_), None) if shape.kind == shape::ShapeKind::Unknown => {
             "There are too few full collections to tell a leak from a heap that is too small. Run it \

@@ -137,8 +137,7 @@ fn has_given_up(memory: &Memory) -> bool {
 }
 
 fn has_grown(memory: &Memory) -> bool {
-    let levels: Vec<_> = memory.measured().iter().map(|full| full.after).collect();
-    growth::find(&levels, memory.latest, true).is_some()
+    growth::find(&memory.levels(), memory.latest, true).is_some()
 }
 
 /// Whether the heap was full, and the last collection came before the program could get on.

@@ -1,7 +1,7 @@
 //! What survives a heap's full collections, in one word and one sentence.
 
 use super::FEW;
-use super::growth::{Growth, LEAST_GROWTH_BYTES, SWING};
+use super::growth::{Growth, LEAST_GROWTH_BYTES, SWING, median};
 use crate::memory::Level;
 use crate::units::show::{rough_time, size};
 use serde::Serialize;
@@ -27,14 +27,10 @@ impl Shape {
     /// `latest` is the heap after its last collection of any kind.
     pub(super) fn of(levels: &[Level], latest: Level, growth: Option<&Growth>) -> Self {
         let (kind, text) = match growth {
-            Some(growth) => (
-                ShapeKind::Growing,
-                format!(
-                    "The heap is growing by {}, and is at {}.",
-                    rate(growth),
-                    size(growth.to.bytes)
-                ),
-            ),
+            Some(growth) => {
+                let (rate, end) = (rate(growth), ending(growth.to, latest));
+                (ShapeKind::Growing, format!("The heap is growing by {rate}, and is at {end}."))
+            }
             None => {
                 cycling(levels).or_else(|| level(levels)).unwrap_or_else(|| unknown(levels, latest))
             }
@@ -92,32 +88,32 @@ fn level(levels: &[Level]) -> Option<(ShapeKind, String)> {
         band = band.with(level);
         band.is_narrow()
     });
-    let level = &levels[levels.len() - in_band.count()..];
-    let mut sizes: Vec<_> = level.iter().map(|level| level.bytes).collect();
-    (level.len() >= FEW).then(|| {
-        let median = *sizes.select_nth_unstable_by(level.len() / 2, f64::total_cmp).1;
-        let since = rough_time(level[0].time_ms);
-        (ShapeKind::Level, format!("The heap is level at about {}, since {since}.", size(median)))
-    })
+    let level =
+        Some(&levels[levels.len() - in_band.count()..]).filter(|level| level.len() >= FEW)?;
+    let about = size(median(level.iter().map(|level| level.bytes))?);
+    let since = rough_time(level[0].time_ms);
+    Some((ShapeKind::Level, format!("The heap is level at about {about}, since {since}.")))
 }
 
 fn unknown(levels: &[Level], latest: Level) -> (ShapeKind, String) {
     let text = match levels.last() {
         None => "The heap has too few full collections to tell whether it grows.".to_owned(),
-        Some(last) => {
-            let since = match Band(last.bytes, latest.bytes).is_narrow() {
-                true => String::new(),
-                false => format!(
-                    ", and young ones have since left {}, which may be garbage",
-                    size(latest.bytes)
-                ),
-            };
-            format!(
-                "The heap has too few full collections at one size to tell whether it grows: the \
-                 last left {}{since}.",
-                size(last.bytes)
-            )
-        }
+        Some(&last) => format!(
+            "The heap has too few full collections at one size to tell whether it grows: the last \
+             left {}.",
+            ending(last, latest)
+        ),
     };
     (ShapeKind::Unknown, text)
+}
+
+/// The size after the last full collection. Those can be rare, and the heap far larger by now.
+fn ending(last: Level, latest: Level) -> String {
+    let [survived, left] = [last.bytes, latest.bytes].map(size);
+    match Band(last.bytes, latest.bytes).is_narrow() {
+        true => survived,
+        false => {
+            format!("{survived}. Young collections have since left {left}, which may be garbage")
+        }
+    }
 }

@@ -98,7 +98,7 @@ impl LogReader {
         if next.is_none() && !self.crashes.is_open() && self.is_remnant(line) {
             return sink(Err(Damage::CUT), &self.directory.labels);
         }
-        let mut follows_lone_prefix = false;
+        let (mut follows_lone_prefix, mut has_lost_breaks) = (false, false);
         while let Some(prefix) = next {
             next = self.prefixes.find(prefix.after);
             let body = next.as_ref().map_or(prefix.after, |next| next.before);
@@ -110,8 +110,9 @@ impl LogReader {
             } else if !body.is_empty() || next.is_none() {
                 self.read_body(&prefix, body, is_ended, wrapped, sink)?;
             }
-            // A crash report that was pasted as one line has its message after a GC line.
-            if self.crashes.is_open() {
+            // Where line breaks were lost, a message can follow a GC line.
+            has_lost_breaks |= next.is_some();
+            if has_lost_breaks || self.crashes.is_open() {
                 self.read_messages(body, wrapped, sink)?;
             }
         }

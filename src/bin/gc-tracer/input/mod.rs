@@ -5,14 +5,16 @@
 
 pub(crate) mod interrupt;
 pub(crate) mod order;
+pub(crate) mod profiles;
 
 use crate::text::warn;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use gc_tracer::profile::live::LiveFile;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fmt::Arguments;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
@@ -34,10 +36,11 @@ const LONG_FILE_BYTES: u64 = 32 << 20;
 enum Failure {
     Read(io::Error),
     LongLine,
+    LiveFile,
 }
 
 pub(crate) struct Input {
-    name: String,
+    path: PathBuf,
     bar: ProgressBar,
     chunks: Receiver<Result<Vec<u8>, Failure>>,
     /// What the decompressor said, if it could not reach the end.
@@ -55,7 +58,7 @@ impl Input {
                 let _ = sender.send(Err(failure));
             }
         })?;
-        Ok(Self { name: name_of(path), bar, chunks, damage: None })
+        Ok(Self { path: path.into(), bar, chunks, damage: None })
     }
 
     /// Gives `each` every line, until the input ends or Ctrl-C is pressed. It gets `None` whenever
@@ -88,14 +91,16 @@ impl Input {
                     self.damage = Some(error);
                 }
                 Ok(Err(Failure::Read(error))) => {
-                    return Err(error).with_context(|| format!("cannot read {}", self.name));
+                    return Err(error)
+                        .with_context(|| format!("cannot read {}", name_of(&self.path)));
                 }
                 Ok(Err(Failure::LongLine)) => bail!(
                     "{}: line {} is longer than the limit of {LONGEST_LINE_MIB} MiB. If this is a \
                      log, keep only its GC lines, as `grep -a ' ms: '` does",
-                    self.name,
+                    name_of(&self.path),
                     number + 1
                 ),
+                Ok(Err(Failure::LiveFile)) => return Err(not_a_log(&self.path)),
                 Err(RecvTimeoutError::Timeout) if !is_interrupted => {}
                 Err(_) => break,
             }
@@ -105,7 +110,7 @@ impl Input {
 
     /// Prints a warning that names this input, above its progress bar.
     pub(crate) fn warn(&self, message: Arguments<'_>) {
-        self.bar.suspend(|| warn(format_args!("{}: {message}", self.name)));
+        self.bar.suspend(|| warn(format_args!("{}: {message}", name_of(&self.path))));
     }
 }
 
@@ -136,8 +141,17 @@ pub(crate) fn name_of(path: &Path) -> String {
     }
 }
 
+/// The error for a heap profile that was given as a log.
+pub(crate) fn not_a_log(path: &Path) -> Error {
+    let (name, path) = (name_of(path), path.display());
+    anyhow!("{name} is a heap profile, and not a GC log. Run `gc-tracer profile {path}`")
+}
+
 /// Undoes gzip, bzip2, xz or zstd, whatever the file is called. Other bytes pass through.
-pub(crate) fn decompressed<'a>(bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+fn decompressed<'a>(bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    // The first read comes here, because the decompressor would hide why it failed.
+    let mut bytes = BufReader::new(bytes);
+    bytes.fill_buf()?;
     match niffler::get_reader(Box::new(bytes)) {
         Ok((reader, _)) => Ok(reader),
         // It has under five bytes, which can hold nothing that we read.
@@ -175,9 +189,6 @@ fn lines(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Gives `take` the text in chunks, for as long as it returns true. Each chunk ends with a line
 /// break, except the input's last.
 fn read_chunks(bytes: impl Read, mut take: impl FnMut(&[u8]) -> bool) -> Result<(), Failure> {
-    // The first read comes here, because the decompressor would hide why it failed.
-    let mut bytes = io::BufReader::new(bytes);
-    io::BufRead::fill_buf(&mut bytes).map_err(Failure::Read)?;
     let bytes = decompressed(bytes).map_err(Failure::Read)?;
     let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     // The buffer starts with `unended` bytes of a line whose end has yet to come.
@@ -198,6 +209,9 @@ fn read_chunks(bytes: impl Read, mut take: impl FnMut(&[u8]) -> bool) -> Result<
         }
         let filled = unended + new.len();
         let whole = memchr::memrchr(b'\n', new).map_or(0, |end| unended + end + 1);
+        if LiveFile::starts(&buffer[..filled]) {
+            return Err(Failure::LiveFile);
+        }
         if whole > 0 {
             if !take(&buffer[..whole]) {
                 return Ok(());

@@ -16,14 +16,13 @@ mod stacks;
 mod terminal;
 mod view;
 
-pub(crate) use sources::is_heap_profile;
-
 use crate::output::{self, page_file::PageFile};
 use anyhow::{Context, Result};
 use foldhash::HashSet;
 use gc_tracer::profile::live::Source;
 use live::Selection;
 use stacks::Stacks;
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use view::{SampleType, View};
@@ -77,7 +76,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
     if let Some(path) = &options.save {
         heap.keep_samples(|place| views[0].samples.contains(&place) && stacks.is_in_focus(place));
-        saved::write(&heap, path).with_context(|| format!("cannot write {}", path.display()))?;
+        let written = File::create(path).and_then(|file| heap.profile.write(file));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     match options.json {
         true => output::print_json(&json::Figures::of(&heap, &stacks, &views[0], options.sample)),

@@ -1,16 +1,12 @@
-//! Reads and writes pprof files.
+//! A pprof file as a [`Heap`].
 
 use super::heap::{Heap, date, file_name};
-use crate::input;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use crate::input::profiles::is_pprof;
+use anyhow::{Result, anyhow, bail, ensure};
 use gc_tracer::profile::reading::{Profile, RESIDENT};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-/// Unpacked, a profile may be this large.
-const LARGEST_MIB: u64 = 256;
 const MOST_COMMENTS: usize = 5;
 
 /// How the files of other heap profilers start, with what they are and what to do about it.
@@ -64,20 +60,6 @@ pub(super) fn read(name: String, bytes: &[u8]) -> Result<Heap> {
     Ok(Heap { profile, ..heap })
 }
 
-/// Undoes any compression.
-pub(super) fn unpack(packed: impl Read) -> Result<Vec<u8>> {
-    // The first read comes here, because the decompressor would hide why it failed.
-    let mut packed = BufReader::new(packed);
-    packed.fill_buf()?;
-    let (mut bytes, limit) = (Vec::new(), LARGEST_MIB << 20);
-    // A web server may have compressed it once more.
-    let unpacked = input::decompressed(packed).and_then(input::decompressed);
-    let read = unpacked.and_then(|unpacked| unpacked.take(limit + 1).read_to_end(&mut bytes));
-    let length = read.context("it is cut or damaged")? as u64;
-    ensure!(length <= limit, "unpacked, it is over the limit of {LARGEST_MIB} MiB");
-    Ok(bytes)
-}
-
 fn decode(bytes: &[u8]) -> Result<Profile> {
     if let Some((_, what)) = OTHER_FORMATS.iter().find(|(start, _)| bytes.starts_with(start)) {
         bail!("it is {what}");
@@ -95,11 +77,6 @@ fn first_words(bytes: &[u8]) -> Option<String> {
     start.lines().next().filter(|line| is_text && !line.is_empty()).map(str::to_owned)
 }
 
-pub(super) fn is_pprof(path: &Path) -> bool {
-    let is_whole = |file| unpack(file).is_ok_and(|bytes| decode(&bytes).is_ok());
-    path.is_file() && File::open(path).is_ok_and(is_whole)
-}
-
 /// With `--save folder/*`, the shell puts some other file where the profile's name should be.
 pub(super) fn check_destination(path: &Path) -> Result<()> {
     let has_contents = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
@@ -109,8 +86,4 @@ pub(super) fn check_destination(path: &Path) -> Result<()> {
         path.display()
     );
     Ok(())
-}
-
-pub(super) fn write(heap: &Heap, path: &Path) -> io::Result<()> {
-    heap.profile.write(File::create(path)?)
 }

@@ -5,7 +5,7 @@ use super::live::{Candidate, Selection};
 use super::process::Process;
 use super::view::SampleType;
 use super::{Options, saved};
-use crate::input::{STANDARD_INPUT, name_of};
+use crate::input::{STANDARD_INPUT, name_of, profiles::unpack};
 use crate::output::warn;
 use anyhow::{Context, Result, bail, ensure};
 use gc_tracer::profile::live::{LiveFile, SUFFIX};
@@ -117,8 +117,7 @@ fn read_file(path: &Path) -> Result<Found> {
         return Ok(Found::Live(read_live_files(&[path.into()])?, None));
     }
     let read = || -> Result<_> {
-        let bytes =
-            if is_piped { saved::unpack(io::stdin()) } else { saved::unpack(File::open(path)?) }?;
+        let bytes = if is_piped { unpack(io::stdin()) } else { unpack(File::open(path)?) }?;
         Ok(match LiveFile::starts(&bytes) {
             true => {
                 let file = LiveFile::from_bytes(&bytes)?;
@@ -134,11 +133,6 @@ fn is_live_file(path: &Path) -> bool {
     let mut start = [0; 16];
     let mut read = || File::open(path)?.read_exact(&mut start);
     path.is_file() && read().is_ok() && LiveFile::starts(&start)
-}
-
-/// Whether this is a file that the command takes for a heap profile.
-pub(crate) fn is_heap_profile(path: &Path) -> bool {
-    is_live_file(path) || saved::is_pprof(path)
 }
 
 /// In reverse order of their names. Hidden files, such as a save that is being written, are left out.
