@@ -2,9 +2,9 @@
 
 use crate::pauses;
 use crate::summary::{BrokenBudget, HeapSummary};
-use crate::units::{from_ms, in_ms, nanos, parse_duration, show};
+use crate::text::tell;
+use crate::units::{from_ms, in_ms, nanos, parse_duration, show, to_ms};
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -13,8 +13,7 @@ const EXIT_CODE: u8 = 3;
 
 /// Names each broken budget on standard error, and returns the code to exit with if there was one.
 pub(crate) fn announce(broken: impl Iterator<Item = impl Display>) -> Option<ExitCode> {
-    // The exit code says it too, if standard error is closed.
-    let count = broken.inspect(|text| _ = writeln!(io::stderr(), "over budget: {text}")).count();
+    let count = broken.inspect(|text| tell("over budget", text)).count();
     (count > 0).then_some(EXIT_CODE.into())
 }
 
@@ -65,7 +64,7 @@ impl Budgets {
             broken.push(BrokenBudget { budget, heap: heap.heap.clone(), text });
         };
         let too_long = |found_ms: Option<f64>, limit: Duration| {
-            let limit_ms = in_ms(nanos(limit));
+            let limit_ms = to_ms(limit);
             let found_ms = found_ms.filter(|&found_ms| found_ms > limit_ms)?;
             Some(format!("{}, and the budget is {}", show::time(found_ms), show::time(limit_ms)))
         };

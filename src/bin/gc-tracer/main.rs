@@ -1,9 +1,9 @@
 //! The `gc-tracer` command. It uses the library as any program would.
 //!
-//! A log goes through these modules in turn, and none imports a later one. `input` gives its lines,
-//! and `formats` turns them into finished collections. `heaps` replays those into `statistics`, on
-//! which `findings` gives its verdict. `summary` has that and the figures, `budgets` checks them,
-//! and `output` writes them. `reading` drives the first three, and `report`, `compare`,
+//! None of these modules imports a later one. `formats` turns a log's lines into finished
+//! collections, and `input` gives the lines in their order. `heaps` replays the collections into
+//! `statistics`, on which `findings` gives its verdict. `summary` has that and the figures, `budgets`
+//! checks them, and `output` writes them. `reading` drives the first three, and `report`, `compare`,
 //! `profile` and `run` are the subcommands.
 
 mod budgets;
@@ -32,7 +32,6 @@ mod text;
 mod units;
 
 use clap::Parser;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 /// Reads garbage-collection logs and heap profiles
@@ -59,8 +58,7 @@ fn main() -> ExitCode {
         Command::Run(options) => Ok(run::run(&options)),
     };
     result.unwrap_or_else(|error| {
-        // There is nowhere left to report a failure of this.
-        let _ = writeln!(io::stderr(), "error: {}", output::printable(&format!("{error:#}")));
+        text::tell("error", format_args!("{error:#}"));
         ExitCode::FAILURE
     })
 }

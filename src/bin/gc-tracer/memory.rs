@@ -1,7 +1,7 @@
 //! A heap's size over time, as its shape and the findings need it.
 
 use crate::formats::{Extras, OutOfMemory, Trigger};
-use crate::units::{in_ms, nanos};
+use crate::units::to_ms;
 use gc_tracer::{Collection, Kind};
 
 /// The heap as one collection left it.
@@ -80,7 +80,7 @@ impl Memory {
             bytes => bytes as f64,
         };
         self.latest = Level {
-            time_ms: in_ms(nanos(record.end)).max(self.latest.time_ms),
+            time_ms: to_ms(record.end).max(self.latest.time_ms),
             work: self.latest.work + allocated + 1.0,
             bytes: after as f64,
         };
@@ -91,7 +91,7 @@ impl Memory {
                 after: self.latest,
                 bytes_before,
                 committed_bytes: known(record.after.committed_bytes),
-                cost_ms: in_ms(nanos(record.pause) + nanos(own_stalls)),
+                cost_ms: to_ms(record.pause.saturating_add(own_stalls)),
                 trigger: extras.trigger,
                 reduces_memory: extras.reduces_memory,
             });

@@ -51,8 +51,7 @@ pub(crate) fn run(mut options: Options) -> Result<ExitCode> {
     let mut log = if options.csv {
         let mut rows = Rows::new(output::standard_output(), !needs_summary);
         match reading::read(&options.logs, heaps, &mut rows) {
-            // Whoever read the rows has had enough, and nothing else was asked for.
-            Err(error) if error.is::<output::csv::Unwanted>() => return Ok(ExitCode::SUCCESS),
+            Err(_) if rows.are_unwanted() => return Ok(ExitCode::SUCCESS),
             log => log?,
         }
     } else {

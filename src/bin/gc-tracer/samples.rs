@@ -1,7 +1,7 @@
 //! Each collection's own figures. From how they scatter, a comparison learns a log's noise.
 
 use crate::formats::Extras;
-use crate::units::{in_ms, nanos};
+use crate::units::to_ms;
 use foldhash::HashMap;
 use gc_tracer::{Collection, Kind};
 use std::time::Duration;
@@ -38,27 +38,26 @@ pub(crate) struct Samples {
 
 impl Samples {
     pub(crate) fn add(&mut self, record: &Collection, extras: Extras) {
-        let ms = |time| in_ms(nanos(time));
         let since = self.previous_end.replace(record.last_pause_end).unwrap_or(extras.covers_from);
-        let elapsed = ms(record.last_pause_end.saturating_sub(since).max(record.pause));
+        let elapsed = to_ms(record.last_pause_end.saturating_sub(since).max(record.pause));
         let bytes = |bytes: Option<u64>| bytes.map(|bytes| bytes as f64);
         let marking = record.credited_marking;
         let collected = match record.kind {
             Kind::Full => record.before.object_bytes,
             _ => record.young_bytes_before,
         };
-        let work = ms(record.pause.saturating_add(record.marking_outside_pauses));
+        let work = to_ms(record.pause.saturating_add(record.marking_outside_pauses));
         for (figure, numerator, denominator) in [
-            (Figure::Paused, Some(ms(record.pause)), elapsed),
-            (Figure::Stalled, Some(ms(record.mutator_step_time)), elapsed),
+            (Figure::Paused, Some(to_ms(record.pause)), elapsed),
+            (Figure::Stalled, Some(to_ms(record.mutator_step_time)), elapsed),
             (Figure::HeapBefore, bytes(record.before.object_bytes), 1.0),
             (
                 Figure::AllocationRate,
                 Some(record.allocated.total() as f64),
-                ms(record.mutator_time),
+                to_ms(record.mutator_time),
             ),
             (Figure::Speed(record.kind), bytes(collected), work),
-            (Figure::MarkingSpeed, Some(marking.bytes as f64), ms(marking.duration)),
+            (Figure::MarkingSpeed, Some(marking.bytes as f64), to_ms(marking.duration)),
             (Figure::Survival, record.survival_percent, 1.0),
         ] {
             if let Some(numerator) = numerator.filter(|_| denominator > 0.0) {
@@ -71,7 +70,7 @@ impl Samples {
     }
 
     pub(crate) fn add_phase(&mut self, name: &'static str, time: Duration) {
-        self.push(Figure::Phase(name), [in_ms(nanos(time)) as f32, 1.0]);
+        self.push(Figure::Phase(name), [to_ms(time) as f32, 1.0]);
     }
 
     fn push(&mut self, figure: Figure, sample: Fraction) {

@@ -47,6 +47,7 @@ pub(crate) struct Group {
     pub paused: Nanos,
 }
 
+#[derive(Default)]
 pub(crate) struct Statistics {
     pub label: HeapLabel,
     /// The name that the host gave the heap.
@@ -90,28 +91,11 @@ impl Statistics {
     pub(crate) fn new(label: HeapLabel, needs: Needs) -> Self {
         Self {
             label,
-            given_name: None,
-            limit_bytes: None,
             start: Saturating(u64::MAX),
-            end: NO_TIME,
-            repeated_lines: 0,
-            goes_back: false,
             sequences: [u64::MAX, 0],
-            paused_in_intervals: NO_TIME,
-            stalled: NO_TIME,
-            longest_stall: None,
-            time_to_safepoint: None,
-            groups: HashMap::default(),
-            pauses: Vec::new(),
-            has_estimated_pauses: false,
-            longest: Vec::new(),
-            slow_pauses: SlowPauses::default(),
-            hang: None,
-            phases: HashMap::default(),
-            marking: Steps::default(),
-            memory: Memory::default(),
             points: needs.points.then(Vec::new),
             samples: needs.samples.then(Samples::default),
+            ..Self::default()
         }
     }
 

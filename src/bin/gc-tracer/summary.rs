@@ -7,7 +7,7 @@ use crate::memory::Level;
 use crate::pauses::{self, ByLength, Pause};
 use crate::samples::Samples;
 use crate::statistics::{self, Point, Statistics};
-use crate::units::{NO_TIME, Nanos, in_ms, nanos};
+use crate::units::{NO_TIME, Nanos, in_ms, to_ms};
 use gc_tracer::{Cause, Estimates, Kind, Rate, Steps};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -201,7 +201,7 @@ impl HeapSummary {
             stories,
             stalls: Stalls {
                 total_ms: in_ms(statistics.stalled),
-                longest_ms: statistics.longest_stall.map(|(length, _)| in_ms(nanos(length))),
+                longest_ms: statistics.longest_stall.map(|(length, _)| to_ms(length)),
             },
             slow_pauses: slow_pauses(statistics),
             heap_limit_bytes: statistics.limit_bytes,
@@ -336,9 +336,9 @@ fn phases(statistics: &Statistics) -> Vec<Phase> {
     phases.sort_by_key(|&(name, tally)| (Reverse(tally.duration), name));
     let row = |(name, tally): (_, Steps)| Phase {
         name,
-        total_ms: in_ms(nanos(tally.duration)),
+        total_ms: to_ms(tally.duration),
         steps: Some(tally.steps).filter(|&steps| steps > 0),
-        longest_ms: (!tally.longest.is_zero()).then(|| in_ms(nanos(tally.longest))),
+        longest_ms: (!tally.longest.is_zero()).then(|| to_ms(tally.longest)),
         bytes: Some(tally.bytes).filter(|&bytes| bytes > 0),
     };
     phases.into_iter().map(row).collect()

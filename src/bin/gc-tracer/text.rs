@@ -1,13 +1,17 @@
-//! Text from a log or a profile, made safe to print, and warnings that carry it.
+//! Text from a log or a profile, made safe to print, and the messages that carry it.
 
 use std::borrow::Cow;
-use std::fmt::Arguments;
+use std::fmt::Display;
 use std::io::{self, Write};
 
-pub(crate) fn warn(message: Arguments<'_>) {
-    let line = format!("warning: {}\n", printable(&message.to_string()));
-    // The report is still worth having if standard error is closed.
+/// Writes one line to standard error. If that is closed, the output and the exit code still count.
+pub(crate) fn tell(label: &str, message: impl Display) {
+    let line = format!("{label}: {}\n", printable(&message.to_string()));
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+pub(crate) fn warn(message: impl Display) {
+    tell("warning", message);
 }
 
 /// Escapes whatever could break a line, steer a terminal, or reorder text.

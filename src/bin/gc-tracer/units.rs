@@ -20,6 +20,10 @@ pub(crate) fn in_ms(time: Nanos) -> f64 {
     time.0 as f64 / 1e6
 }
 
+pub(crate) fn to_ms(time: Duration) -> f64 {
+    in_ms(nanos(time))
+}
+
 #[inline]
 pub(crate) fn from_ms(millis: f64) -> Duration {
     Duration::from_nanos((millis * 1e6 + 0.5) as u64)
@@ -42,15 +46,21 @@ pub(crate) mod show {
         }
     }
 
-    /// A time for a sentence, with few digits and in a unit that suits it.
-    pub(crate) fn rough_time(ms: f64) -> String {
-        match ms / 1e3 {
-            ..1.0 => format!("{ms:.0} ms"),
-            seconds @ ..120.0 => format!("{seconds:.1} s"),
-            seconds @ ..7200.0 => format!("{:.0} minutes", seconds / 60.0),
-            seconds @ ..172_800.0 => format!("{:.1} hours", seconds / 3600.0),
-            seconds => format!("{:.1} days", seconds / 86_400.0),
+    /// The unit that suits a time: its name, its milliseconds, and the decimals that it needs.
+    pub(crate) fn unit_of(ms: f64) -> (&'static str, f64, usize) {
+        match ms {
+            ..1e3 => ("ms", 1.0, 0),
+            ..120e3 => ("s", 1e3, 1),
+            ..7200e3 => ("minutes", 60e3, 0),
+            ..172_800e3 => ("hours", 3600e3, 1),
+            _ => ("days", 86_400e3, 1),
         }
+    }
+
+    /// A time for a sentence, with few digits.
+    pub(crate) fn rough_time(ms: f64) -> String {
+        let (unit, unit_ms, decimals) = unit_of(ms);
+        format!("{:.decimals$} {unit}", ms / unit_ms)
     }
 
     pub(crate) fn size(bytes: f64) -> String {

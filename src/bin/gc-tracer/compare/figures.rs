@@ -94,8 +94,8 @@ impl<'a> Comparison<'a> {
             let verdict =
                 if before.and(after).is_some() { verdict } else { Verdict::TooFewSamples };
             let change_percent = known(100.0 * (values[1] / values[0] - 1.0));
-            let stands_out = verdict.stands_out();
-            let change = Change {
+            let (stands_out, note) = (verdict.stands_out(), None);
+            self.changes.push(Change {
                 group,
                 name,
                 unit,
@@ -104,9 +104,8 @@ impl<'a> Comparison<'a> {
                 change_percent,
                 verdict,
                 stands_out,
-                note: None,
-            };
-            self.changes.push(change);
+                note,
+            });
         }
     }
 

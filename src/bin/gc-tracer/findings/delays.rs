@@ -5,7 +5,7 @@ use crate::pauses::ByLength;
 use crate::slow_pauses::{OfOneCause, Remark, SlowPause};
 use crate::statistics::Statistics;
 use crate::units::show::{rough_time, time};
-use crate::units::{FELT_MS, in_ms, nanos};
+use crate::units::{FELT_MS, in_ms, to_ms};
 use gc_tracer::{Cause, Kind};
 use std::cell::LazyCell;
 use std::cmp::Reverse;
@@ -112,7 +112,7 @@ pub(super) fn hang(statistics: &Statistics) -> Option<Story> {
 /// Stalls are a finding if they held a thread up for longer than the pauses would have one think.
 pub(super) fn stalls(statistics: &Statistics) -> Option<Story> {
     let (total_ms, span_ms) = (in_ms(statistics.stalled), statistics.span_ms());
-    let longest = statistics.longest_stall.map(|(length, end)| (in_ms(nanos(length)), in_ms(end)));
+    let longest = statistics.longest_stall.map(|(length, end)| (to_ms(length), in_ms(end)));
     let longest_pause_ms = statistics.longest.first().map_or(0.0, |long| in_ms(long.pause.each()));
     let long_one = longest.filter(|&(length_ms, _)| length_ms >= longest_pause_ms.max(LONG_MS));
     let add_up = total_ms >= in_ms(statistics.paused()).max(span_ms / 2.0).max(SHORTEST_MS);

@@ -121,7 +121,7 @@ impl Extras {
 }
 
 /// What a form says about a heap when its first line comes.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct HeapLabel {
     /// The process and the heap, as in the line's brackets, and `run 2` and so on for later ones.
     pub name: String,
@@ -131,7 +131,7 @@ pub(crate) struct HeapLabel {
 }
 
 /// What holds for every heap of one form.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Form {
     pub name: &'static str,
     /// Whether the runtime ends the process once a few collections in a row have freed little.

@@ -80,12 +80,8 @@ impl<Meaning: Copy> Dictionary<Meaning> {
             None => {
                 let name = Names::default().keep(name).ok_or(LineError::TooManyNames)?;
                 self.places.insert(name, self.keys.len());
-                self.keys.push(Known {
-                    name,
-                    meaning: (self.interpret)(name),
-                    next: 0,
-                    last_line: 0,
-                });
+                let meaning = (self.interpret)(name);
+                self.keys.push(Known { name, meaning, next: 0, last_line: 0 });
                 self.keys.len() - 1
             }
         };
@@ -148,38 +144,4 @@ pub(super) fn take_value<'a>(rest: &mut &'a str) -> &'a str {
         rest.split_at(rest.bytes().position(|byte| byte == b' ').unwrap_or(rest.len()));
     *rest = after.trim_ascii_start();
     value
-}
-
-/// The text of the keys that a form reads, by their place in its list.
-pub(super) struct Values<'a, const N: usize> {
-    names: &'static [&'static str],
-    pub texts: [Option<&'a str>; N],
-}
-
-impl<'a, const N: usize> Values<'a, N> {
-    pub(super) fn new(names: &'static [&'static str]) -> Self {
-        Self { names, texts: [None; N] }
-    }
-
-    #[inline]
-    pub(super) fn optional<T>(
-        &self,
-        key: impl Into<usize>,
-        parse: impl FnOnce(&'a str) -> Option<T>,
-    ) -> Parsed<Option<T>> {
-        let place = key.into();
-        self.texts[place]
-            .map(|text| parse(text).ok_or(LineError::BadValue(self.names[place]).into()))
-            .transpose()
-    }
-
-    #[inline]
-    pub(super) fn required<T>(
-        &self,
-        key: impl Into<usize>,
-        parse: impl FnOnce(&'a str) -> Option<T>,
-    ) -> Parsed<T> {
-        let place = key.into();
-        self.optional(place, parse)?.ok_or(LineError::Missing(self.names[place]).into())
-    }
 }

@@ -1,14 +1,12 @@
 //! Tells a GC line from the other messages that have its prefix, and which form it has.
 
 use super::event::{Damage, Event, Parsed};
-use super::prefix::Prefix;
+use super::node_pairs::{self, JSON_START, PAIRS_START};
+use super::prefix::{GcLine, Prefix};
 use super::sources::Directory;
-use super::{node_pairs, node_short, our_name_value, our_short};
+use super::{node_short, our_name_value, our_short};
 use aho_corasick::AhoCorasick;
-use std::time::Duration;
 
-pub(super) const PAIRS_START: &str = "pause=";
-pub(super) const JSON_START: &str = "GC: {";
 /// Text that only GC lines have. A line that has one of these and no proper start was damaged.
 const MARKS: [&str; 6] = [
     " total_size_after=",
@@ -18,21 +16,6 @@ const MARKS: [&str; 6] = [
     "(average mu = ",
     " steps since ",
 ];
-
-/// One GC line, without whatever stood before it.
-#[derive(Clone, Copy)]
-pub(super) struct GcLine<'a> {
-    /// All of it, from its first bracket on.
-    pub text: &'a str,
-    /// The process and its heap, as in those brackets.
-    pub source: &'a str,
-    /// The heap's age.
-    pub time: Duration,
-    /// What follows the prefix.
-    pub body: &'a str,
-    /// Whether a line break follows, which shows that its end was not cut off.
-    pub is_ended: bool,
-}
 
 pub(super) struct Forms {
     marks: AhoCorasick,

@@ -1,9 +1,9 @@
 //! Node's `--trace-gc-nvp`, as pairs or as JSON. Only raw figures are read, never V8's estimates.
 
 use super::event::{Damage, Event, Extras, Finished, Form, Parsed, Trigger};
-use super::fields::{Dictionary, Values, number, take_value};
-use super::forms::{GcLine, JSON_START};
+use super::fields::{Dictionary, number, take_value};
 use super::node_short::place_marking;
+use super::prefix::GcLine;
 use super::sources::{Directory, Newest, Previous};
 use crate::units::from_ms;
 use foldhash::HashMap;
@@ -14,6 +14,8 @@ use serde_json::value::RawValue;
 use std::fmt;
 use std::time::Duration;
 
+pub(super) const PAIRS_START: &str = "pause=";
+pub(super) const JSON_START: &str = "GC: {";
 const FORM: Form = Form { name: "V8 name=value", gives_up_early: true, has_whole_intervals: false };
 
 /// Declares `Field`: the keys that we read. A field's value as a number is its place in `NAMES`.
@@ -26,12 +28,6 @@ macro_rules! fields {
             const NAMES: &[&str] = &[$($name),*];
         }
     };
-}
-
-impl From<Field> for usize {
-    fn from(field: Field) -> Self {
-        field as Self
-    }
 }
 
 fields! {
@@ -163,7 +159,25 @@ impl Key {
     }
 }
 
-type Line<'a> = Values<'a, { Field::NAMES.len() }>;
+/// The text of each field that a line has.
+struct Line<'a>([Option<&'a str>; Field::NAMES.len()]);
+
+impl<'a> Line<'a> {
+    #[inline]
+    fn optional<T>(
+        &self,
+        field: Field,
+        parse: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Parsed<Option<T>> {
+        let bad = LineError::BadValue(Field::NAMES[field as usize]);
+        self.0[field as usize].map(|text| parse(text).ok_or(bad.into())).transpose()
+    }
+
+    #[inline]
+    fn required<T>(&self, field: Field, parse: impl FnOnce(&'a str) -> Option<T>) -> Parsed<T> {
+        self.optional(field, parse)?.ok_or(LineError::Missing(Field::NAMES[field as usize]).into())
+    }
+}
 
 pub(super) struct NodePairs {
     keys: Dictionary<Key>,
@@ -284,13 +298,13 @@ impl NodePairs {
         self.keys.start_line();
         self.scopes.clear();
         self.phases.clear();
-        Line::new(Field::NAMES)
+        Line([None; _])
     }
 
     #[inline]
     fn keep<'a>(&mut self, key: Key, text: &'a str, line: &mut Line<'a>) -> Parsed<()> {
         match key {
-            Key::Field(place) => line.texts[place] = Some(text),
+            Key::Field(place) => line.0[place] = Some(text),
             Key::Scope { is_phase } => {
                 let (name, mut time) = (self.keys.last_key(), Duration::ZERO);
                 if !matches!(text, "0" | "0.0" | "0.00") {
@@ -379,5 +393,5 @@ fn fill_in(
     record.reason = line.optional(Reason, &mut reason)?.unwrap_or(record.reason);
     record.collector_reason =
         line.optional(CollectorReason, reason)?.filter(|reason| !reason.is_empty());
-    Ok(matches!(line.texts[ReducesMemory as usize], Some("1" | "true")))
+    Ok(matches!(line.0[ReducesMemory as usize], Some("1" | "true")))
 }

@@ -5,8 +5,8 @@
 
 use super::event::{Damage, Event, Extras, Finished, Form, NEAR_LIMIT, Parsed};
 use super::fields::{split_at_byte, take_number};
-use super::forms::GcLine;
 use super::our_short;
+use super::prefix::GcLine;
 use super::sources::{Directory, Newest, Previous};
 use crate::units::from_ms;
 use gc_tracer::log::Names;

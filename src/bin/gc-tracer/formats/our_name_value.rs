@@ -3,7 +3,8 @@
 
 use super::event::{Damage, Event, Extras, Finished, Form, Parsed};
 use super::fields::take_value;
-use super::forms::{GcLine, PAIRS_START};
+use super::node_pairs::PAIRS_START;
+use super::prefix::GcLine;
 use super::replicas::Replicas;
 use super::sources::Directory;
 use crate::dates::Date;

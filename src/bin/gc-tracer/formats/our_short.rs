@@ -1,7 +1,7 @@
 //! Our short line. The library reads it, and its interval is the growth since the line before.
 
 use super::event::{Damage, Event, Extras, Finished, Form, Parsed};
-use super::forms::GcLine;
+use super::prefix::GcLine;
 use super::sources::{Directory, Newest, Previous};
 use gc_tracer::log::LineReader;
 use std::borrow::Cow;

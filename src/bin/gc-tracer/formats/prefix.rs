@@ -21,6 +21,21 @@ pub(super) struct Prefix<'a> {
     pub after: &'a [u8],
 }
 
+/// One GC line, without whatever stood before it.
+#[derive(Clone, Copy)]
+pub(super) struct GcLine<'a> {
+    /// All of it, from its first bracket on.
+    pub text: &'a str,
+    /// The process and its heap, as in those brackets.
+    pub source: &'a str,
+    /// The heap's age.
+    pub time: Duration,
+    /// What follows the prefix.
+    pub body: &'a str,
+    /// Whether a line break follows, which shows that its end was not cut off.
+    pub is_ended: bool,
+}
+
 pub(super) struct Prefixes(Finder<'static>);
 
 impl Prefixes {

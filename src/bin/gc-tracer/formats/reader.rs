@@ -2,9 +2,9 @@
 
 use super::crash::{CrashReports, Repeat};
 use super::event::{Damage, Event, Finished, HeapLabel, Parsed};
-use super::forms::{Forms, GcLine};
+use super::forms::Forms;
 use super::overlap::Overlap;
-use super::prefix::{Prefix, Prefixes};
+use super::prefix::{GcLine, Prefix, Prefixes};
 use super::sources::{Directory, NO_SOURCE};
 use super::{node_short, wrapping};
 use crate::dates::Date;

@@ -121,7 +121,7 @@ pub(crate) fn open_each<'a>(
     paths: &'a [&Path],
 ) -> Result<impl Iterator<Item = Result<Input>> + 'a> {
     let is_short_file = |path: &Path| {
-        path != Path::new(STANDARD_INPUT)
+        path != STANDARD_INPUT
             && path.metadata().is_ok_and(|file| file.is_file() && file.len() < LONG_FILE_BYTES)
     };
     let (sender, opened) = sync_channel(FILES_AHEAD);
@@ -135,7 +135,7 @@ pub(crate) fn open_each<'a>(
 
 /// What messages call an input.
 pub(crate) fn name_of(path: &Path) -> String {
-    match path == Path::new(STANDARD_INPUT) {
+    match path == STANDARD_INPUT {
         true => "standard input".to_owned(),
         false => path.display().to_string(),
     }
@@ -162,7 +162,7 @@ fn decompressed<'a>(bytes: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
 
 /// The bytes of an input, and the progress bar that reading them moves.
 fn open_bytes(path: &Path) -> Result<(impl Read + Send + use<>, ProgressBar)> {
-    let (bytes, length): (Box<dyn Read + Send>, _) = if path == Path::new(STANDARD_INPUT) {
+    let (bytes, length): (Box<dyn Read + Send>, _) = if path == STANDARD_INPUT {
         (Box::new(io::stdin()), 0)
     } else {
         let file = File::open(path).with_context(|| format!("cannot read {}", name_of(path)))?;

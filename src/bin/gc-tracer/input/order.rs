@@ -22,7 +22,7 @@ pub(crate) struct Plan<'a> {
 /// A pipe can be read only once, so it keeps its place, and the files fill the other places.
 pub(crate) fn plan(given: &[PathBuf]) -> Result<Plan<'_>> {
     let mut paths: Vec<_> = given.iter().map(PathBuf::as_path).collect();
-    let is_file = |path: &Path| path != Path::new(super::STANDARD_INPUT) && path.is_file();
+    let is_file = |path: &Path| path != super::STANDARD_INPUT && path.is_file();
     let places: Vec<_> = (0..paths.len()).filter(|&place| is_file(paths[place])).collect();
     if places.len() < 2 {
         return Ok(Plan { paths, has_overlap: false });
@@ -65,11 +65,9 @@ pub(crate) fn plan(given: &[PathBuf]) -> Result<Plan<'_>> {
 fn survey_all<'a>(paths: &[&'a Path]) -> Result<Vec<(&'a Path, Survey)>> {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
-        let start = |share: &[&'a Path]| {
-            let share = share.to_vec();
-            scope.spawn(|| share.into_iter().map(survey).collect::<Vec<_>>())
-        };
-        let threads: Vec<_> = paths.chunks(paths.len().div_ceil(cores)).map(start).collect();
+        let threads: Vec<_> = (paths.chunks(paths.len().div_ceil(cores)))
+            .map(|share| scope.spawn(|| share.iter().copied().map(survey).collect::<Vec<_>>()))
+            .collect();
         threads.into_iter().flat_map(|thread| thread.join().expect("a survey panicked")).collect()
     })
 }

@@ -3,11 +3,10 @@
 use super::{is_still_read, printable};
 use crate::heaps::{Row, RowSink};
 use crate::units::nanos;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gc_tracer::Rate;
 use std::io::{self, Write};
 use std::time::Duration;
-use std::{error, fmt};
 
 enum Cell<'a> {
     Text(Option<&'a str>),
@@ -63,18 +62,6 @@ fn cells<'a>(row: &Row<'a>) -> [(&'static str, Cell<'a>); COLUMNS] {
     ]
 }
 
-/// The error that ends the reading once nobody reads the rows, if they were all that was wanted.
-#[derive(Debug)]
-pub(crate) struct Unwanted;
-
-impl fmt::Display for Unwanted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("standard output was closed")
-    }
-}
-
-impl error::Error for Unwanted {}
-
 /// Writes the rows. A general CSV writer would check every number for quotes, and numbers are
 /// nearly all of a row, so this is much faster.
 pub(crate) struct Rows<W> {
@@ -101,9 +88,15 @@ impl<W: Write> Rows<W> {
         Self { out, line: Vec::new(), is_only_output, is_read: true }
     }
 
+    /// Whether their reader has had enough, and nothing else was asked for. That ends the reading.
+    pub(crate) fn are_unwanted(&self) -> bool {
+        self.is_only_output && !self.is_read
+    }
+
     fn while_read(&mut self, write: impl FnOnce(&mut Self) -> io::Result<()>) -> Result<()> {
         self.is_read = self.is_read && is_still_read(write(self))?;
-        if self.is_only_output && !self.is_read { Err(Unwanted.into()) } else { Ok(()) }
+        ensure!(!self.are_unwanted(), "standard output was closed");
+        Ok(())
     }
 
     fn write_row(&mut self, row: &Row<'_>) -> io::Result<()> {

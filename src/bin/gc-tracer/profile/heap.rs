@@ -1,14 +1,14 @@
 //! One heap's profile, with what is known about its process.
 
-use super::live::History;
-use super::view::SampleType;
+use super::options::SampleType;
 use crate::dates::Date;
 use crate::output::warn;
 use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
+use gc_tracer::profile::live::Weight;
 use gc_tracer::profile::reading::{Location, Profile, SAMPLE_TYPES, Sample};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 #[derive(Default)]
 pub(super) struct Heap {
@@ -38,6 +38,20 @@ pub(super) struct Moment {
     /// The process's resident memory. For the peak, it is the most that the process ever had.
     pub resident_bytes: Option<u64>,
     pub is_peak: bool,
+}
+
+/// What only a live file tells.
+pub(super) struct History {
+    /// A sentence on the process, and on whether it is alive.
+    pub process: String,
+    /// The peak if the end is shown, and the other way round.
+    pub other: Moment,
+    /// The samples that are still in use: each one's stack, the heap's age at its birth, and its weight.
+    pub held: Vec<(usize, Duration, Weight)>,
+    /// The heap's age now, or at its last sample if it has ended.
+    pub age: Duration,
+    /// The age from which samples count, if some are left out.
+    pub from: Option<Duration>,
 }
 
 /// An earlier profile. Its parts follow the heap's own in [`Heap::profile`], with negated values.

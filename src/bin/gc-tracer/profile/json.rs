@@ -2,7 +2,7 @@
 
 use super::heap::Heap;
 use super::stacks::Stacks;
-use super::view::{SampleType, View};
+use super::view::View;
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -29,12 +29,7 @@ struct Function<'a> {
 }
 
 impl<'a> Figures<'a> {
-    pub(super) fn of(
-        heap: &'a Heap,
-        stacks: &'a Stacks,
-        view: &'a View,
-        sample: SampleType,
-    ) -> Self {
+    pub(super) fn of(heap: &'a Heap, stacks: &'a Stacks, view: &'a View) -> Self {
         let functions = view.holders.iter().map(|holder| {
             let function = stacks.function(holder.call.function);
             Function {
@@ -47,7 +42,7 @@ impl<'a> Figures<'a> {
         });
         Self {
             profile: &heap.name,
-            sample_type: sample.name(),
+            sample_type: view.sample_type.name(),
             total: view.total,
             base_total: view.base_total,
             resident_bytes: heap.moment.resident_bytes,

@@ -1,48 +1,15 @@
 //! A live file as a [`Heap`]: what is in use at its end, and what was at its peak.
 
-use super::heap::{Heap, Moment, date, file_name};
+use super::heap::{Heap, History, Moment, date, file_name};
+use super::options::{SampleType, Selection};
 use super::process::Process;
-use super::view::SampleType;
 use crate::dates::Date;
-use crate::period::Bound;
-use crate::units::show;
+use crate::units::{show, to_ms};
 use anyhow::{Result, ensure};
 use gc_tracer::profile::live::{Ending, LiveFile, LiveSample, Source, Summary, Weight};
 use gc_tracer::profile::reading::RESIDENT;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-
-/// Which samples to show.
-#[derive(Clone, Copy, Default, clap::Args)]
-pub(super) struct Selection {
-    /// From a live file, show what was in use when the heap was largest
-    #[arg(long)]
-    pub peak: bool,
-    /// From a live file, count only what was allocated since this: a time in the heap's life, such
-    /// as 90s or 1h30m, or a date, such as 2027-01-04T12:00:00Z
-    #[arg(long, value_name = "TIME", value_parser = Bound::parse)]
-    pub from: Option<Bound>,
-}
-
-impl Selection {
-    pub(super) fn is_made(self) -> bool {
-        self.peak || self.from.is_some()
-    }
-}
-
-/// What only a live file tells.
-pub(super) struct History {
-    /// A sentence on the process, and on whether it is alive.
-    pub process: String,
-    /// The peak if the end is shown, and the other way round.
-    pub other: Moment,
-    /// The samples that are still in use: each one's stack, the heap's age at its birth, and its weight.
-    pub held: Vec<(usize, Duration, Weight)>,
-    /// The heap's age now, or at its last sample if it has ended.
-    pub age: Duration,
-    /// The age from which samples count, if some are left out.
-    pub from: Option<Duration>,
-}
 
 /// A live file that has been read, and has no names yet.
 pub(super) struct Candidate {
@@ -149,7 +116,7 @@ impl Candidate {
             let counted = self.samples(at_peak).filter(|one| self.age_at(one.time) >= from);
             counted.for_each(|sample| in_use[sample.stack] += sample.weight);
             let time = peak_time.filter(|_| at_peak).map(|time| {
-                let age = show::rough_time(self.age_at(time).as_secs_f64() * 1e3);
+                let age = show::rough_time(to_ms(self.age_at(time)));
                 format!(" ({age} after the start, at {})", date(time).unwrap_or_default())
             });
             Moment {

@@ -8,6 +8,7 @@ mod heap;
 mod holders;
 mod json;
 mod live;
+mod options;
 mod page;
 mod process;
 mod saved;
@@ -16,54 +17,18 @@ mod stacks;
 mod terminal;
 mod view;
 
+pub(crate) use options::Options;
+
 use crate::output::{self, page_file::PageFile};
 use anyhow::{Context, Result};
 use foldhash::HashSet;
 use gc_tracer::profile::live::Source;
-use live::Selection;
+use options::Selection;
 use stacks::Stacks;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
-use view::{SampleType, View};
-
-#[derive(Default, clap::Args)]
-pub(crate) struct Options {
-    /// A heap profile in pprof's format or a live file, a folder of either, or - for standard input
-    #[arg(required_unless_present = "pid")]
-    profile: Option<PathBuf>,
-    /// Read the live file of this running process
-    #[arg(long, conflicts_with = "profile")]
-    pid: Option<u32>,
-    #[command(flatten)]
-    selection: Selection,
-    /// Show what has changed since this earlier profile
-    #[arg(long, value_name = "PROFILE")]
-    base: Option<PathBuf>,
-    /// Count only the stacks that pass through a function whose name has this text, or matches
-    /// this regular expression
-    #[arg(long, value_name = "PATTERN")]
-    focus: Option<String>,
-    /// Take missing names from this unstripped program or library, or its debug file. It can be
-    /// repeated
-    #[arg(long, value_name = "FILE")]
-    binary: Vec<PathBuf>,
-    /// What to count
-    #[arg(long, value_enum, default_value = "inuse_space")]
-    sample: SampleType,
-    /// How many functions to print
-    #[arg(long, value_name = "COUNT", default_value = "8", conflicts_with = "json")]
-    top: usize,
-    /// Also write a self-contained page with a flame graph
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-    /// Also write what is shown as gzipped pprof, with its names
-    #[arg(long, value_name = "FILE")]
-    save: Option<PathBuf>,
-    /// Print every function's figures as JSON
-    #[arg(long)]
-    json: bool,
-}
+use view::View;
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let page = options.html.as_deref().map(PageFile::check).transpose()?;
@@ -72,7 +37,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let stacks = Stacks::of(&heap, options.focus.as_deref())?;
     let views = View::all(&heap, &stacks, options);
     if let Some(page) = page {
-        page.write(&page::page(&heap, &stacks, &views, options.sample)?)?;
+        page.write(&page::page(&heap, &stacks, &views)?)?;
     }
     if let Some(path) = &options.save {
         heap.keep_samples(|place| views[0].samples.contains(&place) && stacks.is_in_focus(place));
@@ -80,8 +45,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     match options.json {
-        true => output::print_json(&json::Figures::of(&heap, &stacks, &views[0], options.sample)),
-        false => output::print(|out| terminal::write(out, &heap, &stacks, &views, options)),
+        true => output::print_json(&json::Figures::of(&heap, &stacks, &views[0])),
+        false => output::print(|out| terminal::write(out, &heap, &stacks, &views, options.top)),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Chooses what to read: a file, standard input, or the right files of a folder or a process.
 
 use super::heap::{Heap, file_name};
-use super::live::{Candidate, Selection};
+use super::live::Candidate;
+use super::options::{Options, SampleType, Selection};
 use super::process::Process;
-use super::view::SampleType;
-use super::{Options, saved};
+use super::saved;
 use crate::input::{STANDARD_INPUT, name_of, profiles::unpack};
 use crate::output::warn;
 use anyhow::{Context, Result, bail, ensure};
@@ -68,7 +68,7 @@ fn of_process(id: u32) -> Result<Found> {
 }
 
 fn at_path(path: &Path) -> Result<Found> {
-    if path == Path::new(STANDARD_INPUT) || !path.is_dir() {
+    if path == STANDARD_INPUT || !path.is_dir() {
         return read_file(path);
     }
     let has_suffix = |path: &PathBuf| path.to_string_lossy().ends_with(SUFFIX);
@@ -112,7 +112,7 @@ pub(super) fn read_live_files(paths: &[PathBuf]) -> Result<Vec<Candidate>> {
 }
 
 fn read_file(path: &Path) -> Result<Found> {
-    let (name, is_piped) = (name_of(path), path == Path::new(STANDARD_INPUT));
+    let (name, is_piped) = (name_of(path), path == STANDARD_INPUT);
     if !is_piped && is_live_file(path) {
         return Ok(Found::Live(read_live_files(&[path.into()])?, None));
     }

@@ -1,6 +1,5 @@
 //! A profile as one screen of text.
 
-use super::Options;
 use super::heap::Heap;
 use super::holders::{self, Holder};
 use super::stacks::{Call, Stacks};
@@ -19,9 +18,9 @@ pub(super) fn write(
     heap: &Heap,
     stacks: &Stacks,
     views: &[View],
-    options: &Options,
+    top: usize,
 ) -> io::Result<()> {
-    let (first, top) = (&views[0], options.top);
+    let first = &views[0];
     heading(out, heap, views)?;
     allocators(out, stacks, first, top)?;
     match views.get(1).filter(|view| view.base_total.is_some()) {
@@ -139,8 +138,8 @@ fn other_heaps(out: &mut impl Write, heap: &Heap) -> io::Result<()> {
     if !heap.others.is_empty() {
         writeln!(out, "\nOther heaps, each of which can be read by its file's name:")?;
     }
-    let listed = heap.others.iter().take(MOST_OTHER_HEAPS);
-    listed.into_iter().try_for_each(|other| writeln!(out, "  {}", printable(other)))?;
+    let mut listed = heap.others.iter().take(MOST_OTHER_HEAPS);
+    listed.try_for_each(|other| writeln!(out, "  {}", printable(other)))?;
     match heap.others.len().saturating_sub(MOST_OTHER_HEAPS) {
         0 => Ok(()),
         more => writeln!(out, "  (and {more} more)"),

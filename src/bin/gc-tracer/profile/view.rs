@@ -1,68 +1,17 @@
 //! One way to weigh a heap's stacks, such as by what is in use or by what has grown.
 
-use super::Options;
-use super::heap::{Heap, Moment};
+use super::heap::{Heap, History, Moment};
 use super::holders::{self, Holder, Weighted};
-use super::live::History;
+use super::options::{Options, SampleType};
 use super::stacks::Stacks;
 use crate::output::printable;
-use crate::units::show;
-use gc_tracer::profile::reading::SAMPLE_TYPES;
+use crate::units::{show, to_ms};
 use std::ops::Range;
 
 /// A program's code, stacks and allocator can take this much, so a smaller gap says nothing.
 const NOTABLE_GAP_BYTES: f64 = (32 << 20) as f64;
 /// A total of fewer samples than this is off by over 20%.
 const FEW_SAMPLES: i128 = 25;
-
-/// These have pprof's names, and the order of [`SAMPLE_TYPES`].
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub(super) enum SampleType {
-    /// All objects that were ever allocated
-    AllocObjects,
-    /// All bytes that were ever allocated
-    AllocSpace,
-    /// Objects that are still in use
-    InuseObjects,
-    /// Bytes that are still in use
-    #[default]
-    InuseSpace,
-}
-
-impl SampleType {
-    /// Its place among a sample's values.
-    pub(super) fn column(self) -> usize {
-        self as usize
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        SAMPLE_TYPES[self.column()].0
-    }
-
-    pub(super) fn is_in_use(self) -> bool {
-        matches!(self, Self::InuseSpace | Self::InuseObjects)
-    }
-
-    pub(super) fn is_bytes(self) -> bool {
-        matches!(self, Self::InuseSpace | Self::AllocSpace)
-    }
-
-    pub(super) fn show(self, value: i128) -> String {
-        if self.is_bytes() { show::size(value as f64) } else { value.to_string() }
-    }
-
-    /// Takes a count of objects and their bytes.
-    fn among(self, [objects, bytes]: [i64; 2]) -> i64 {
-        if self.is_bytes() { bytes } else { objects }
-    }
-
-    /// A value for a sentence.
-    fn describe(self, value: i128) -> String {
-        let words = ["objects allocated", "allocated", "objects in use", "in use"];
-        format!("{} {}", self.show(value), words[self.column()])
-    }
-}
 
 #[derive(Default)]
 pub(super) struct View {
@@ -85,7 +34,7 @@ pub(super) struct View {
     /// What the base has in focus. If there is one, the holders' figures are changes.
     pub base_total: Option<i128>,
     pub holders: Vec<Holder>,
-    sample_type: SampleType,
+    pub sample_type: SampleType,
 }
 
 impl View {
@@ -149,8 +98,7 @@ impl View {
             view.compare_with_resident(whole as f64, resident.max(1) as f64);
         }
         view.headline.push('.');
-        let since = from
-            .map(|age| format!(" allocated after {}", show::rough_time(age.as_secs_f64() * 1e3)));
+        let since = from.map(|age| format!(" allocated after {}", show::rough_time(to_ms(age))));
         let limits = since.unwrap_or_default() + &describe_focus(options);
         if !limits.is_empty() {
             view.headline += &format!(" Shown here: the {}{limits}.", sample_type.show(view.total));

@@ -8,9 +8,10 @@ mod folder;
 mod libraries;
 mod obstacle;
 
-use crate::output::{printable, verdict::Verdict};
+use crate::output::verdict::Verdict;
 use crate::period::Period;
 use crate::statistics::Needs;
+use crate::text::{printable, tell};
 use crate::units::show;
 use crate::{profile, reading};
 use anyhow::Result;
@@ -68,11 +69,8 @@ fn run_and_sum_up(options: &Options) -> Result<u8> {
         Err(error) => {
             folder.remove_if_unused();
             say(format_args!("cannot run {}: {error}", name.display()));
-            return Ok(if error.kind() == io::ErrorKind::NotFound {
-                NOT_FOUND
-            } else {
-                CANNOT_START
-            });
+            let is_missing = error.kind() == io::ErrorKind::NotFound;
+            return Ok(if is_missing { NOT_FOUND } else { CANNOT_START });
         }
     };
     say(format_args!("{} ended with {status}", name.display()));
@@ -84,10 +82,9 @@ fn run_and_sum_up(options: &Options) -> Result<u8> {
     Ok(child::exit_code(status))
 }
 
-/// A closed standard error must not change how we end.
+/// The program shares our standard error, so each line says whose it is.
 fn say(message: impl Display) {
-    let line = format!("gc-tracer: {}\n", printable(&message.to_string()));
-    let _ = io::stderr().write_all(line.as_bytes());
+    tell("gc-tracer", message);
 }
 
 /// `first` is the program whose obstacle has been told already.
@@ -98,12 +95,11 @@ fn write_heaps(folder: &Folder, first: Option<&Path>) -> Result<()> {
         return Ok(());
     }
     // A file that cannot be read goes with the sampled ones, so that the summary says why.
-    let (mut silent, mut most_resident_bytes) = (BTreeSet::new(), 0);
+    let (mut silent, mut most_resident_bytes) = (BTreeSet::new(), None);
     paths.retain(|path| match File::open(path).and_then(|file| LiveFile::read(&file)) {
         Ok(file) if file.summary.peak_bytes == 0 => {
             silent.insert(PathBuf::from(file.program));
-            let resident = file.summary.most_resident_bytes.unwrap_or_default();
-            most_resident_bytes = most_resident_bytes.max(resident);
+            most_resident_bytes = most_resident_bytes.max(file.summary.most_resident_bytes);
             false
         }
         _ => true,
@@ -112,11 +108,13 @@ fn write_heaps(folder: &Folder, first: Option<&Path>) -> Result<()> {
         Obstacle::in_program(program).inspect(|obstacle| say(obstacle.describe(program)));
     }
     if paths.is_empty() {
+        let resident = most_resident_bytes
+            .map(|bytes| format!(" Up to {} was resident.", show::size(bytes as f64)));
         say(format_args!(
-            "no allocation was sampled, at about one sample in {}. Up to {} was resident. We cannot \
-             see what a program takes from mmap, or from an allocator of its own.",
+            "no allocation was sampled, at about one sample in {}.{} We cannot see \
+             what a program takes from mmap, or from an allocator of its own.",
             show::size(DEFAULT_INTERVAL as f64),
-            show::size(most_resident_bytes as f64)
+            resident.unwrap_or_default()
         ));
         return Ok(());
     }

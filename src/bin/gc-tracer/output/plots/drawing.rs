@@ -1,7 +1,7 @@
 //! Draws a plot as SVG. The only text from the log is in its rings.
 
 use super::{Plot, Series, Subject};
-use crate::units::from_ms;
+use crate::units::{from_ms, show::unit_of};
 use anyhow::Result;
 use maud::html;
 use plotters::prelude::*;
@@ -32,17 +32,6 @@ impl Colour {
     }
 }
 
-/// The unit that the findings' sentences give a time as late as `ms`, and its milliseconds.
-fn unit_of(ms: f64) -> (&'static str, f64) {
-    match ms / 1e3 {
-        ..1.0 => ("ms", 1.0),
-        ..120.0 => ("s", 1e3),
-        ..7200.0 => ("minutes", 60e3),
-        ..172_800.0 => ("hours", 3600e3),
-        _ => ("days", 86_400e3),
-    }
-}
-
 impl Plot {
     /// `None` if there is nothing to draw.
     pub(in crate::output) fn svg(&self) -> Result<Option<String>> {
@@ -59,7 +48,7 @@ impl Plot {
     /// the rings, to be added to what that has drawn.
     fn draw(&self, svg: &mut String, top: f64) -> Result<String> {
         let is_windows = self.subject == Subject::Windows;
-        let (unit, unit_ms) = if is_windows { ("ms", 1.0) } else { unit_of(self.x.1) };
+        let (unit, unit_ms, _) = unit_of(if is_windows { 0.0 } else { self.x.1 });
         let scaled = |(x, y): (f64, f64)| (x.clamp(self.x.0, self.x.1) / unit_ms, y);
         // The library would search for ticks without end in a range that is lost in its rounding.
         let x = self.x.0 / unit_ms..self.x.1.max(self.x.0 * (1.0 + 1e-6)) / unit_ms;

@@ -1,10 +1,10 @@
 //! A chart of when the memory that is still held was allocated. A leak shows as bars up to the end,
 //! and a cache that has filled as bars near the start.
 
-use super::super::live::History;
+use super::super::heap::History;
 use super::super::stacks::{FunctionId, Stacks};
-use super::super::view::{SampleType, View};
-use crate::units::show::rough_time;
+use super::super::view::View;
+use crate::units::{show::rough_time, to_ms};
 use maud::{Markup, html};
 
 const BARS: usize = 40;
@@ -12,16 +12,17 @@ const BARS: usize = 40;
 const COLOURED: usize = 4;
 
 /// `view` is that of the heap's end.
-pub(super) fn chart(history: &History, stacks: &Stacks, view: &View, sample: SampleType) -> Markup {
+pub(super) fn chart(history: &History, stacks: &Stacks, view: &View) -> Markup {
+    let sample = view.sample_type;
     let largest = view.allocators().iter().take(COLOURED);
     let holders: Vec<FunctionId> = largest.map(|holder| holder.call.function).collect();
-    let start_ms = history.from.unwrap_or_default().as_secs_f64() * 1e3;
-    let bar_ms = (history.age.as_secs_f64() * 1e3 - start_ms).max(1.0) / BARS as f64;
+    let start_ms = to_ms(history.from.unwrap_or_default());
+    let bar_ms = (to_ms(history.age) - start_ms).max(1.0) / BARS as f64;
     let mut bars = [[0.0; COLOURED + 1]; BARS];
     for &(stack, age, weight) in &history.held {
         let Some(call) = stacks.calls(stack).first() else { continue };
         let colour = holders.iter().position(|&id| id == call.function).unwrap_or(COLOURED);
-        let bar = ((age.as_secs_f64() * 1e3 - start_ms) / bar_ms) as usize;
+        let bar = ((to_ms(age) - start_ms) / bar_ms) as usize;
         bars[bar.min(BARS - 1)][colour] +=
             if sample.is_bytes() { weight.bytes } else { weight.objects };
     }

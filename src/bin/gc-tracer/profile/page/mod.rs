@@ -6,7 +6,7 @@ mod tree;
 use super::heap::Heap;
 use super::holders::{self, Holder};
 use super::stacks::{Call, Stacks};
-use super::view::{SampleType, View};
+use super::view::View;
 use crate::output::{page_file, printable};
 use anyhow::Result;
 use maud::{Markup, html};
@@ -15,12 +15,7 @@ use maud::{Markup, html};
 const FIRST_HOLDERS: usize = 5;
 const MOST_HOLDERS: usize = 30;
 
-pub(super) fn page(
-    heap: &Heap,
-    stacks: &Stacks,
-    views: &[View],
-    sample: SampleType,
-) -> Result<String> {
+pub(super) fn page(heap: &Heap, stacks: &Stacks, views: &[View]) -> Result<String> {
     let body = html! {
         @if let Some(history) = &heap.history { p.note { (printable(&history.process)) } }
         @for note in &heap.notes { p.note { (printable(note)) } }
@@ -32,12 +27,12 @@ pub(super) fn page(
         @for (place, view) in views.iter().enumerate() {
             section.view hidden[place > 0] {
                 (summary(stacks, view))
-                @if let Some(history) = &heap.history && sample.is_in_use() && !view.is_peak && heap.base.is_none() {
-                    (ages::chart(history, stacks, view, sample))
+                @if let Some(history) = &heap.history && view.sample_type.is_in_use() && !view.is_peak && heap.base.is_none() {
+                    (ages::chart(history, stacks, view))
                 }
             }
         }
-        (flame_graph(&tree::packed(stacks, views, sample)?))
+        (flame_graph(&tree::packed(stacks, views)?))
         @if !heap.others.is_empty() {
             h2 { "Other heaps" }
             ul { @for other in &heap.others { li { (printable(other)) } } }

@@ -1,7 +1,7 @@
 //! The call trees that the flame graph draws, packed for the page.
 
 use super::super::stacks::{Call, FunctionId, Stacks};
-use super::super::view::{SampleType, View};
+use super::super::view::View;
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::GzEncoder};
@@ -50,7 +50,8 @@ struct Node {
 }
 
 /// The views' trees, as JSON, gzipped and in base64.
-pub(super) fn packed(stacks: &Stacks, views: &[View], sample: SampleType) -> Result<String> {
+pub(super) fn packed(stacks: &Stacks, views: &[View]) -> Result<String> {
+    let sample = views[0].sample_type;
     let trees: Vec<_> = views.iter().map(|view| nodes(stacks, view)).collect();
     let mut totals: Vec<_> = trees.iter().flatten().map(|node| node.total).collect();
     let mut most_nodes = MOST_NODES.min(totals.len());
