@@ -7,7 +7,7 @@ use gc_tracer::profile::{Frame, GuestProfiler, SampleToken, SamplingAllocator};
 use serde_json::json;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -31,6 +31,13 @@ fn holders(folder: impl AsRef<Path>, arguments: &[&str]) -> Vec<String> {
 fn live_file_in(folder: impl AsRef<Path>) -> PathBuf {
     let mut paths = folder.as_ref().read_dir().unwrap().map(|entry| entry.unwrap().path());
     paths.find(|path| path.extension().is_some_and(|end| end == "live")).unwrap()
+}
+
+/// The part of a sparse live file that a small heap uses.
+fn start_of(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path).unwrap().take(MIB).read_to_end(&mut bytes).unwrap();
+    bytes
 }
 
 /// A heap in this process, in which every object is a sample.
@@ -133,6 +140,22 @@ fn of_several_heaps_the_largest_is_shown_and_the_others_are_listed() {
 }
 
 #[test]
+fn a_killed_process_comes_first_among_the_other_heaps() {
+    let folder = tempfile::tempdir().unwrap();
+    let heaps = [(); 2].map(|()| Guest::new(&folder));
+    let _kept = [heaps[0].allocate("cache", 50), heaps[1].allocate("rest", 20)];
+    // A copy has no process and no ending, as a killed process's file has none.
+    let elsewhere = tempfile::tempdir().unwrap();
+    let killed = Guest::new(&elsewhere);
+    let _leak = killed.allocate("leak", 7);
+    std::fs::write(folder.path().join("killed.live"), start_of(&live_file_in(&elsewhere))).unwrap();
+    let text = lines(&read(&folder, &[".", "--peak"]));
+    let [.., first, second] = &text[..] else { panic!("{text:?}") };
+    assert!(first.contains("was killed") && first.contains(": 7.0 MiB in use"), "{text:?}");
+    assert!(second.contains("is running: 20.0 MiB in use"), "{text:?}");
+}
+
+#[test]
 fn from_leaves_out_the_warm_up() {
     let folder = tempfile::tempdir().unwrap();
     let heap = Guest::new(&folder);
@@ -160,9 +183,7 @@ fn a_copy_reads_the_same_and_a_cut_one_is_marked_as_partial() {
     let heap = Guest::new(&folder);
     let _kept: Vec<_> = (0..500).map(|_| heap.allocate("cache", 1)).collect();
     let path = live_file_in(&folder);
-    let mut bytes = Vec::new();
-    let mut start = std::io::Read::take(std::fs::File::open(&path).unwrap(), MIB);
-    std::io::Read::read_to_end(&mut start, &mut bytes).unwrap();
+    let bytes = start_of(&path);
     let expected = json!([["cache", 500 * MIB, 500 * MIB], ["main", 0, 500 * MIB]]);
     let packed = compressed(niffler::Format::Gzip, &bytes);
     assert_eq!(figures(&run(&["copy", "--json"], &[("copy", &packed)]).0), expected);
@@ -188,8 +209,7 @@ fn a_live_file_that_is_given_as_a_log_gets_the_right_command_however_it_comes() 
     let folder = tempfile::tempdir().unwrap();
     let _heap = Guest::new(&folder);
     let path = live_file_in(&folder);
-    let mut start = vec![0; 4096];
-    std::io::Read::read_exact(&mut std::fs::File::open(&path).unwrap(), &mut start).unwrap();
+    let start = start_of(&path);
     let packed = compressed(niffler::Format::Gzip, &start);
     for (name, input) in [(path.to_str().unwrap(), vec![]), ("-", start), ("-", packed)] {
         let errors = crate::run(&[name], input).errors;

@@ -38,8 +38,22 @@ impl Candidate {
     /// Its line in a list of heaps.
     pub(super) fn describe(&self) -> String {
         let [in_use, peak] = [false, true].map(|at_peak| show::size(self.bytes(at_peak)));
-        let program = self.program();
-        format!("{}: {program}, {in_use} in use, {peak} at its peak", self.name)
+        let (program, state) = (self.program(), self.state());
+        format!("{}: {program} {state}: {in_use} in use, {peak} at its peak", self.name)
+    }
+
+    pub(super) fn was_killed(&self) -> bool {
+        !self.file.summary.is_alive && self.file.summary.ending == Ending::None
+    }
+
+    fn state(&self) -> &'static str {
+        match self.file.summary.ending {
+            _ if self.file.summary.is_alive => "is running",
+            Ending::Exited => "has exited",
+            Ending::Dropped => "has dropped this profiler",
+            Ending::Replaced => "has gone on to run another program",
+            Ending::None => "was killed, or ended in some other way that we could not see",
+        }
     }
 
     fn program(&self) -> &str {
@@ -135,19 +149,12 @@ impl Candidate {
     }
 
     fn describe_process(&self, process: Option<&Process>) -> String {
-        let Summary { process_id, source, is_alive, ending, .. } = self.file.summary;
+        let Summary { process_id, source, .. } = self.file.summary;
         let id = match process.map(|process| process.id) {
             Some(outside) if outside != process_id => {
                 format!("{outside}, {process_id} in its container")
             }
             _ => process_id.to_string(),
-        };
-        let state = match ending {
-            _ if is_alive => "is running",
-            Ending::Exited => "has exited",
-            Ending::Dropped => "has dropped this profiler",
-            Ending::Replaced => "has gone on to run another program",
-            Ending::None => "was killed, or ended in some other way that we could not see",
         };
         let heap = match source {
             Source::Allocator => "its Rust allocator".to_owned(),
@@ -155,7 +162,7 @@ impl Candidate {
             Source::Malloc => "its malloc".to_owned(),
             Source::Libgc => "its libgc".to_owned(),
         };
-        format!("{} (pid {id}) {state}. This is the heap of {heap}.", self.program())
+        format!("{} (pid {id}) {}. This is the heap of {heap}.", self.program(), self.state())
     }
 
     /// Sentences on what it lacks.

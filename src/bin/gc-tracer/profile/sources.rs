@@ -52,6 +52,8 @@ impl Found {
                 all.sort_by_cached_key(|one| {
                     Reverse([selection.peak, true].map(|at_peak| one.bytes(at_peak) as u64))
                 });
+                // The list is cut short, and a killed process is the one that people look for.
+                all[1..].sort_by_key(|one| !one.was_killed());
                 let others = all.split_off(1).iter().map(Candidate::describe).collect();
                 Ok(Heap { others, ..all.remove(0).into_heap(process, selection, sample_type)? })
             }
