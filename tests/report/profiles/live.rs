@@ -152,6 +152,7 @@ fn a_killed_process_comes_first_among_the_other_heaps() {
     let text = lines(&read(&folder, &[".", "--peak"]));
     let [.., first, second] = &text[..] else { panic!("{text:?}") };
     assert!(first.contains("was killed") && first.contains(": 7.0 MiB in use"), "{text:?}");
+    assert!(first.contains(", started at 20") && first.contains(" UTC, was"), "{text:?}");
     assert!(second.contains("is running: 20.0 MiB in use"), "{text:?}");
 }
 
@@ -174,6 +175,25 @@ fn from_leaves_out_the_warm_up() {
     let text = lines(&read(&folder, &[".", "--from", &never]));
     assert!(
         text[1].starts_with("57.0 MiB in use now") && text[1].contains("the 0 B allocated after")
+    );
+    assert!(text.last().unwrap().ends_with("so --from leaves out everything."), "{text:?}");
+}
+
+#[test]
+fn each_moment_points_to_the_other_if_that_has_another_holder() {
+    let folder = tempfile::tempdir().unwrap();
+    let heap = Guest::new(&folder);
+    let index = heap.allocate("index", 150);
+    assert!(!read(&folder, &["."]).out.contains("--peak"));
+    drop(index);
+    let _leak = heap.allocate("sessions", 60);
+    let [end, peak] =
+        [&[".", "--from", "0s"][..], &[".", "--peak"]].map(|all| read(&folder, all).out);
+    assert!(end.ends_with("To see index, with 150.0 MiB at the peak, add --peak.\n"), "{end}");
+    assert!(peak.ends_with("To see sessions, with 60.0 MiB now, leave out --peak.\n"), "{peak}");
+    assert!(
+        end.matches("Shown here").count() == 1 && end.contains("That includes 150.0 MiB"),
+        "{end}"
     );
 }
 

@@ -47,7 +47,7 @@ impl<'a> Figures<'a> {
             base_total: view.base_total,
             resident_bytes: heap.moment.resident_bytes,
             notes: (heap.history.iter().map(|history| &history.process))
-                .chain(view.unexplained.iter().chain(&view.roughness).chain(&heap.notes))
+                .chain(view.unexplained.iter().chain(&view.caveat).chain(&heap.notes))
                 .collect(),
             functions: functions.collect(),
         }

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use gc_tracer::profile::live::{Ending, LiveFile, LiveSample, Source, Summary, Weight};
 use gc_tracer::profile::reading::RESIDENT;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
 /// A live file that has been read, and has no names yet.
@@ -17,6 +18,8 @@ pub(super) struct Candidate {
     /// `None` if it came through a pipe.
     pub path: Option<PathBuf>,
     pub file: LiveFile,
+    /// Whether we saw a signal end its process. The file cannot tell that from `_exit`.
+    pub had_signal: bool,
 }
 
 impl Candidate {
@@ -39,11 +42,23 @@ impl Candidate {
     pub(super) fn describe(&self) -> String {
         let [in_use, peak] = [false, true].map(|at_peak| show::size(self.bytes(at_peak)));
         let (program, state) = (self.program(), self.state());
-        format!("{}: {program} {state}: {in_use} in use, {peak} at its peak", self.name)
+        let started = date(self.file.summary.started_at).unwrap_or_default();
+        format!(
+            "{}: {program}, started at {started}, {state}: {in_use} in use, {peak} at its peak",
+            self.name
+        )
     }
 
     pub(super) fn was_killed(&self) -> bool {
         !self.file.summary.is_alive && self.file.summary.ending == Ending::None
+    }
+
+    /// Takes how its process ended, from the parent that waited for it.
+    pub(super) fn note_end(&mut self, status: ExitStatus) {
+        self.had_signal = status.code().is_none();
+        if self.was_killed() && !self.had_signal {
+            self.file.summary.ending = Ending::Exited;
+        }
     }
 
     fn state(&self) -> &'static str {
@@ -52,6 +67,7 @@ impl Candidate {
             Ending::Exited => "has exited",
             Ending::Dropped => "has dropped this profiler",
             Ending::Replaced => "has gone on to run another program",
+            Ending::None if self.had_signal => "was killed",
             Ending::None => "was killed, or ended in some other way that we could not see",
         }
     }

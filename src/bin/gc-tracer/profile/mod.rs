@@ -28,6 +28,7 @@ use stacks::Stacks;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use view::View;
 
 pub(crate) fn run(options: &Options) -> Result<()> {
@@ -52,10 +53,18 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
 /// Writes, in one screen, who held memory at the peak and at the end, in the largest heap among
 /// these live files. libgc's objects lie outside `malloc`'s heap, so its largest is shown too.
+/// It takes the id of the process that we started, and how that ended.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) fn write_summary(out: &mut impl Write, files: &[PathBuf]) -> Result<()> {
+pub(crate) fn write_summary(
+    out: &mut impl Write,
+    files: &[PathBuf],
+    (child, status): (u32, ExitStatus),
+) -> Result<()> {
     let options = Options { selection: Selection { peak: true, from: None }, ..Options::default() };
-    let all = sources::read_live_files(files)?;
+    let mut all = sources::read_live_files(files)?;
+    all.iter_mut()
+        .filter(|one| one.file.summary.process_id == child)
+        .for_each(|one| one.note_end(status));
     let mut unshown: HashSet<_> = all.iter().map(|one| one.file.summary.process_id).collect();
     let (collected, native): (Vec<_>, _) =
         all.into_iter().partition(|one| one.file.summary.source == Source::Libgc);
@@ -71,7 +80,11 @@ pub(crate) fn write_summary(out: &mut impl Write, files: &[PathBuf]) -> Result<(
         terminal::write_briefly(out, &heap, &stacks, &View::all(&heap, &stacks, &options))?;
     }
     if !unshown.is_empty() {
-        writeln!(out, "\nOther processes, whose heaps were smaller: {}.", unshown.len())?;
+        let count = unshown.len();
+        writeln!(
+            out,
+            "\nOther processes of this run that were sampled, with smaller heaps: {count}."
+        )?;
     }
     Ok(())
 }

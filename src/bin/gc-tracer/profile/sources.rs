@@ -102,7 +102,7 @@ pub(super) fn read_live_files(paths: &[PathBuf]) -> Result<Vec<Candidate>> {
     for path in paths {
         let (name, path) = (name_of(path), path.clone());
         match File::open(&path).and_then(|file| LiveFile::read(&file)) {
-            Ok(file) => all.push(Candidate { name, path: Some(path), file }),
+            Ok(file) => all.push(Candidate { name, path: Some(path), file, had_signal: false }),
             Err(error) => {
                 errors.push(anyhow::Error::new(error).context(format!("cannot read {name}")))
             }
@@ -123,7 +123,10 @@ fn read_file(path: &Path) -> Result<Found> {
         Ok(match LiveFile::starts(&bytes) {
             true => {
                 let file = LiveFile::from_bytes(&bytes)?;
-                Found::Live(vec![Candidate { name: name.clone(), path: None, file }], None)
+                Found::Live(
+                    vec![Candidate { name: name.clone(), path: None, file, had_signal: false }],
+                    None,
+                )
             }
             false => Found::Saved(Box::new(saved::read(name.clone(), &bytes)?), None),
         })

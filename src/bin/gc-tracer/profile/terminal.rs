@@ -5,6 +5,7 @@ use super::holders::{self, Holder};
 use super::stacks::{Call, Stacks};
 use super::view::View;
 use crate::output::printable;
+use foldhash::HashMap;
 use std::io::{self, Write};
 
 /// A holder gets its paths if it has one part in this many of the largest one's value.
@@ -30,6 +31,11 @@ pub(super) fn write(
         }
         None => callers(out, stacks, first, top.min(MOST_CALLERS))?,
     }
+    if let [shown, other] = views
+        && heap.base.is_none()
+    {
+        other_moment(out, stacks, shown, other)?;
+    }
     // Line tables do not say which function an inlined closure or `async fn` belongs to.
     let listed = || first.allocators().iter().take(top);
     if listed().any(|one| stacks.function(one.call.function).name.starts_with('{')) {
@@ -40,6 +46,25 @@ pub(super) fn write(
         )?;
     }
     other_heaps(out, heap)
+}
+
+/// Points to a live file's other moment, if some function held much more then.
+fn other_moment(
+    out: &mut impl Write,
+    stacks: &Stacks,
+    shown: &View,
+    other: &View,
+) -> io::Result<()> {
+    let here: HashMap<_, _> =
+        shown.allocators().iter().map(|one| (one.call.function, one.flat)).collect();
+    let more = |one: &&Holder| one.flat - here.get(&one.call.function).unwrap_or(&0);
+    let most = other.allocators().iter().max_by_key(more);
+    let Some(most) = most.filter(|most| more(most) > shown.total / LARGE_PART) else {
+        return Ok(());
+    };
+    let (name, value) = (stacks.name(most.call.function), other.show(most.flat));
+    let step = if other.is_peak { "add" } else { "leave out" };
+    writeln!(out, "\nTo see {name}, with {value} {}, {step} --peak.", other.label)
 }
 
 /// The heading, and the first few holders at the peak, and at the end if that differs.
@@ -66,11 +91,11 @@ fn heading(out: &mut impl Write, heap: &Heap, views: &[View]) -> io::Result<()> 
     // A live file's end and peak both get their line, and the first that can warns of a gap.
     let moments = if heap.history.is_some() { views } else { &views[..1] };
     let mut has_warned = false;
-    for view in moments {
-        lines.push(&view.headline);
+    for (place, view) in moments.iter().enumerate() {
+        lines.push(if place == 0 { &view.headline } else { &view.mention });
         lines.extend(view.unexplained.iter().filter(|_| !std::mem::replace(&mut has_warned, true)));
     }
-    lines.extend(views[0].roughness.iter().chain(&heap.notes));
+    lines.extend(views[0].caveat.iter().chain(&heap.notes));
     lines.into_iter().try_for_each(|line| writeln!(out, "{}", printable(line)))
 }
 

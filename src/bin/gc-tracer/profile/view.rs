@@ -19,10 +19,12 @@ pub(super) struct View {
     pub label: &'static str,
     /// Says what is shown, and is ready to print.
     pub headline: String,
+    /// The same for a moment whose holders are not listed.
+    pub mention: String,
     /// Says so if much of the resident memory is not in the profile.
     pub unexplained: Option<String>,
-    /// Says so if it rests on few samples.
-    pub roughness: Option<String>,
+    /// Says so if it rests on few samples, or `--from` leaves it none.
+    pub caveat: Option<String>,
     /// Whether it is of a live file's peak.
     pub is_peak: bool,
     /// The heap's samples that it is made of.
@@ -100,18 +102,28 @@ impl View {
         view.headline.push('.');
         let since = from.map(|age| format!(" allocated after {}", show::rough_time(to_ms(age))));
         let limits = since.unwrap_or_default() + &describe_focus(options);
+        view.mention = view.headline.clone();
         if !limits.is_empty() {
-            view.headline += &format!(" Shown here: the {}{limits}.", sample_type.show(view.total));
+            let part = sample_type.show(view.total) + &limits;
+            view.headline += &format!(" Shown here: the {part}.");
+            view.mention += &format!(" That includes {part}.");
+        }
+        view.caveat = view.caveat(heap);
+        view
+    }
+
+    fn caveat(&self, heap: &Heap) -> Option<String> {
+        if let Some(history) = heap.history.as_ref().filter(|one| one.from > Some(one.age)) {
+            let age = show::rough_time(to_ms(history.age));
+            return Some(format!(
+                "This profile covers only {age}, so --from leaves out everything."
+            ));
         }
         let period = i128::from(heap.profile.header.period);
-        let is_rough = sample_type.is_bytes() && period > 1024 && view.total < FEW_SAMPLES * period;
-        view.roughness = is_rough.then(|| {
-            format!(
-                "With one sample in {}, figures this small are rough.",
-                show::size(period as f64)
-            )
-        });
-        view
+        let is_rough =
+            self.sample_type.is_bytes() && period > 1024 && self.total < FEW_SAMPLES * period;
+        let period = show::size(period as f64);
+        is_rough.then(|| format!("With one sample in {period}, figures this small are rough."))
     }
 
     fn compare_with_resident(&mut self, in_use: f64, resident: f64) {

@@ -31,8 +31,9 @@ static AT_LOAD: extern "C" fn() = {
     at_load
 };
 
-/// Afterwards, Ctrl-C can end us again, and other signals wait for the summary.
-pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
+/// Returns its id and how it ended. Afterwards, Ctrl-C can end us again, and other signals wait for
+/// the summary.
+pub(super) fn run(mut command: Command) -> io::Result<(u32, ExitStatus)> {
     let awaited = signal_set((1..=libc::SIGRTMAX()).filter(|one| !JOB_CONTROL.contains(one)));
     let inherited_mask = change_mask(libc::SIG_BLOCK, &awaited);
     // SAFETY: it installs no handler. If this signal were ignored, we could not wait for the child.
@@ -55,7 +56,7 @@ pub(super) fn run(mut command: Command) -> io::Result<ExitStatus> {
             // SAFETY: it installs no handler. Ignoring the Ctrl-C that ended the child discards it.
             unsafe { libc::signal(libc::SIGINT, libc::signal(libc::SIGINT, libc::SIG_IGN)) };
             change_mask(libc::SIG_UNBLOCK, &signal_set([libc::SIGINT]));
-            return Ok(status);
+            return Ok((child.id(), status));
         }
         pass_on_next(&awaited, child.id().cast_signed());
     }

@@ -25,7 +25,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 
 // These are the codes of `env` and `timeout`, which programs seldom use for themselves.
 const OUR_FAILURE: u8 = 125;
@@ -64,8 +64,8 @@ fn run_and_sum_up(options: &Options) -> Result<u8> {
     // A server runs for hours, so this is worth knowing at once.
     program.iter().zip(obstacle).for_each(|(program, obstacle)| say(obstacle.describe(program)));
 
-    let status = match child::run(command) {
-        Ok(status) => status,
+    let ended @ (_, status) = match child::run(command) {
+        Ok(ended) => ended,
         Err(error) => {
             folder.remove_if_unused();
             say(format_args!("cannot run {}: {error}", name.display()));
@@ -75,7 +75,7 @@ fn run_and_sum_up(options: &Options) -> Result<u8> {
     };
     say(format_args!("{} ended with {status}", name.display()));
     // Whatever goes wrong from here on, the exit code is the program's.
-    for result in [write_heaps(&folder, program.as_deref()), write_findings(&folder)] {
+    for result in [write_heaps(&folder, program.as_deref(), ended), write_findings(&folder)] {
         result.unwrap_or_else(|error| say(format_args!("{error:#}")));
     }
     folder.remove_if_unused();
@@ -88,7 +88,7 @@ fn say(message: impl Display) {
 }
 
 /// `first` is the program whose obstacle has been told already.
-fn write_heaps(folder: &Folder, first: Option<&Path>) -> Result<()> {
+fn write_heaps(folder: &Folder, first: Option<&Path>, ended: (u32, ExitStatus)) -> Result<()> {
     let (mut paths, mut out) = (folder.new_live_files()?, io::stderr());
     if paths.is_empty() {
         say("no process left a live file, so there is no profile.");
@@ -119,7 +119,7 @@ fn write_heaps(folder: &Folder, first: Option<&Path>) -> Result<()> {
         return Ok(());
     }
     writeln!(out)?;
-    profile::write_summary(&mut out, &paths)?;
+    profile::write_summary(&mut out, &paths, ended)?;
     Ok(writeln!(out, "\nFor more: gc-tracer profile --peak {}", as_argument(&folder.name))?)
 }
 

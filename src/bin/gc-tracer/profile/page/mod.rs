@@ -53,7 +53,7 @@ fn summary(stacks: &Stacks, view: &View) -> Markup {
     html! {
         p.headline { (view.headline) }
         @if let Some(text) = &view.unexplained { p.warning { (text) } }
-        @if let Some(text) = &view.roughness { p.note { (text) } }
+        @if let Some(text) = &view.caveat { p.note { (text) } }
         @if !first.is_empty() { (holders(stacks, view, first)) }
         @if !rest.is_empty() {
             details {
