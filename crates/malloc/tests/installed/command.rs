@@ -70,7 +70,7 @@ fn the_summary_also_comes_after_a_kill_and_is_of_this_run_alone() {
     let scratch = Scratch::new();
     Ended::of(&mut scratch.run(scratch.build("shop.cpp", &[]))).assert(0, "open_session");
     let ended = Ended::of(scratch.run(scratch.build("ends.c", &[])).arg("kill"));
-    ended.assert(128 + 9, "was killed");
+    ended.assert(128 + 9, "was killed. This is");
     assert!(ended.errors.contains("main (") && !ended.errors.contains("shop"), "{ended:#?}");
     assert_eq!(scratch.heaps().len(), 2);
 }
