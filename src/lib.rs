@@ -55,6 +55,7 @@ pub mod manual;
 #[doc(hidden)]
 pub mod internals {
     pub use crate::lockfree::{
-        CellState, FreeList, HashIndex, Journal, Mailbox, Mirror, Pool, Role, TreiberStack,
+        CellState, FreeList, HashIndex, Journal, Mailbox, Mirror, Pool, Published, Role,
+        TreiberStack,
     };
 }

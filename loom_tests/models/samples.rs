@@ -1,13 +1,15 @@
 //! The profiler's primitives. Here the hash index has one bucket of one slot at each level.
 
 use crate::{model, spawn};
-use gc_tracer::internals::{CellState, FreeList, HashIndex, Mirror, Pool, Role, TreiberStack};
+use gc_tracer::internals::{
+    CellState, FreeList, HashIndex, Mirror, Pool, Published, Role, TreiberStack,
+};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::alloc::System;
 use std::array;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
 /// Plain memory, for which loom reports any two accesses that are not ordered.
 #[derive(Default)]
@@ -135,6 +137,20 @@ fn a_borrower_from_a_pool_comes_after_the_last() {
         last
     });
     assert_eq!(sums, [1, 2, 3]);
+}
+
+#[test]
+fn a_published_pointer_is_never_seen_before_its_memory() {
+    let seen = model(|| {
+        let shared = Arc::new((Published::<Plain>::new(ptr::null_mut()), Plain::default()));
+        let theirs = shared.clone();
+        // SAFETY: it is null, or points to the other half of what is shared.
+        let reader = spawn(move || unsafe { theirs.0.get().as_ref() }.map(|memory| memory.add(0)));
+        shared.1.add(7);
+        assert!(shared.0.replace(ptr::null_mut(), ptr::from_ref(&shared.1).cast_mut()));
+        reader.join().unwrap()
+    });
+    assert_eq!(seen, [None, Some(7)]);
 }
 
 #[test]

@@ -9,19 +9,17 @@
 //! namespace can have its parent's.
 
 use crate::lockfree::sync::Relaxed;
-use crate::lockfree::sync::unmodelled::{AtomicPtr, AtomicU64, Mutex};
+use crate::lockfree::sync::unmodelled::{AtomicU64, Mutex, OnceRef};
 use std::num::NonZeroU32;
-use std::ptr;
 use std::sync::PoisonError;
 
 /// A number that differs between a process and each of its ancestors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Generation(NonZeroU32);
 
-/// Null until the first use. It then points to this process's generation, which a fork sets to 0.
-/// It needs no loom model: the word is 0 from the start, so the pointer publishes nothing, and
-/// the word publishes only itself.
-static CURRENT: AtomicPtr<AtomicU64> = AtomicPtr::new(ptr::null_mut());
+/// From the first use on, the word with this process's generation, which a fork sets to 0. The cell
+/// orders its making, and the word publishes only itself, so it needs no loom model.
+static CURRENT: OnceRef<'static, AtomicU64> = OnceRef::new();
 /// The highest generation in this process or its ancestors. It needs no loom model, since only
 /// the distinctness of its values matters.
 static HIGHEST: AtomicU64 = AtomicU64::new(0);
@@ -30,9 +28,7 @@ impl Generation {
     /// This process's. It takes no lock and, after its first call, makes no system call.
     #[inline]
     pub fn current() -> Self {
-        // SAFETY: the pointer is null, or to a word that is never freed.
-        let word = unsafe { CURRENT.load(Relaxed).as_ref() };
-        let bits = word.and_then(|word| NonZeroU32::new(word.load(Relaxed) as u32));
+        let bits = CURRENT.get().and_then(|word| NonZeroU32::new(word.load(Relaxed) as u32));
         bits.map_or_else(Self::begin, Self)
     }
 
@@ -50,19 +46,14 @@ impl Generation {
 
     #[cold]
     fn begin() -> Self {
-        if CURRENT.load(Relaxed).is_null() {
-            // The loser of a race leaves a page behind, which happens at most once for each thread.
-            let word = super::keeping_errno(word_that_a_fork_clears).cast_mut();
-            let _ = CURRENT.compare_exchange(ptr::null_mut(), word, Relaxed, Relaxed);
-        }
-        // SAFETY: it is no longer null, and the word is never freed.
-        let word = unsafe { &*CURRENT.load(Relaxed) };
+        // The loser of a race leaves a page behind, which happens at most once for each thread.
+        let word = CURRENT.get_or_init(|| super::keeping_errno(word_that_a_fork_clears));
         let _ = word.compare_exchange(0, HIGHEST.fetch_add(1, Relaxed) + 1, Relaxed, Relaxed);
         Self::current()
     }
 }
 
-fn word_that_a_fork_clears() -> *const AtomicU64 {
+fn word_that_a_fork_clears() -> &'static AtomicU64 {
     /// It needs no loom model, for the reason that [`CURRENT`] needs none.
     static WORD: AtomicU64 = AtomicU64::new(0);
 
@@ -70,24 +61,22 @@ fn word_that_a_fork_clears() -> *const AtomicU64 {
     #[cfg(unix)]
     {
         extern "C" fn in_child() {
-            // SAFETY: the pointer is null, or to a word that is never freed.
-            if let Some(word) = unsafe { CURRENT.load(Relaxed).as_ref() } {
-                word.store(0, Relaxed);
-            }
+            CURRENT.get().inspect(|word| word.store(0, Relaxed));
         }
         // SAFETY: the handler is a plain function, which does not unwind.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
     // `_Fork` and a raw `clone` run no handlers, but Linux can wipe a page in the child.
     #[cfg(target_os = "linux")]
-    // SAFETY: it asks for a new mapping, and advises on that alone. Zeroes are a valid atomic.
+    // SAFETY: it asks for a new mapping, and advises on that alone. It is never unmapped, and
+    // zeroes are a valid atomic.
     unsafe {
         let (access, flags) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        let page = libc::mmap(ptr::null_mut(), size_of::<AtomicU64>(), access, flags, -1, 0);
+        let page = libc::mmap(std::ptr::null_mut(), size_of::<AtomicU64>(), access, flags, -1, 0);
         if page != libc::MAP_FAILED {
             libc::madvise(page, size_of::<AtomicU64>(), libc::MADV_WIPEONFORK);
-            return page.cast();
+            return &*page.cast();
         }
     }
     &WORD

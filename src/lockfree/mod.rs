@@ -20,6 +20,8 @@ mod mirror;
 mod once_box;
 #[cfg(any(feature = "profile", gc_tracer_models))]
 mod pool;
+#[cfg(any(feature = "profile", gc_tracer_models))]
+mod published;
 mod registry;
 mod seqlock;
 mod sequence;
@@ -49,6 +51,7 @@ pub use {
     hash_index::HashIndex,
     mirror::Mirror,
     pool::Pool,
+    published::Published,
     treiber_stack::TreiberStack,
 };
 

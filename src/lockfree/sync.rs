@@ -31,7 +31,7 @@ pub(crate) fn signal_fence() {
 /// For state that orders nothing and that loom need not explore: ids, clocks and the names
 /// that were read from logs.
 pub(crate) mod unmodelled {
-    pub(crate) use once_cell::race::OnceBox;
+    pub(crate) use once_cell::race::{OnceBox, OnceRef};
     #[cfg(feature = "profile")]
     pub(crate) use std::sync::atomic::AtomicU8;
     pub use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};

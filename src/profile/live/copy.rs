@@ -6,8 +6,8 @@
 use super::mapping::Mapping;
 use super::{Ending, Fact, Source, folder};
 use crate::host::fork::Generation;
-use crate::lockfree::sync::{Arc, AtomicPtr, AtomicU64, Relaxed};
-use crate::lockfree::{Mirror, OnceBox, TreiberStack};
+use crate::lockfree::sync::{Arc, AtomicU64, Relaxed};
+use crate::lockfree::{Mirror, OnceBox, Published, TreiberStack};
 use crate::profile::pages::Pages;
 use crate::profile::samples::Samples;
 use crate::profile::table::format::{CHUNK_CELLS, Field, Kind, MAGIC, VERSION, hash};
@@ -45,7 +45,7 @@ pub(in crate::profile) struct LiveCopy {
     samples_to_wait: AtomicU64,
     born_in: Generation,
     /// Null, or a box from [`Pages`] that lives as long as the table. It may be an ancestor's.
-    mapping: AtomicPtr<Mapping>,
+    mapping: Published<Mapping>,
 }
 
 impl Default for LiveCopy {
@@ -55,7 +55,7 @@ impl Default for LiveCopy {
             maker: AtomicU64::new(0),
             samples_to_wait: AtomicU64::new(0),
             born_in: Generation::current(),
-            mapping: AtomicPtr::new(ptr::null_mut()),
+            mapping: Published::new(ptr::null_mut()),
         }
     }
 }
@@ -141,7 +141,7 @@ impl LiveCopy {
         ];
         header.into_iter().for_each(|(field, value)| mapping.set(field, value));
         let mapping = Box::into_raw_with_allocator(mapping).0;
-        self.mapping.store(mapping, Relaxed);
+        self.mapping.replace(self.mapping.get(), mapping);
         // A child's peak is its own.
         if !self.born_in.is_current() {
             table.peak.store(0, Relaxed);
@@ -163,9 +163,8 @@ impl LiveCopy {
     /// This process's own file.
     #[inline]
     fn mapping(&self) -> Option<&Mapping> {
-        // SAFETY: it is null or a box that lives as long as we do. Every bit pattern of a mapping is
-        // valid, and until a fence has shown us all of it, it reads as absent.
-        unsafe { self.mapping.load(Relaxed).as_ref() }.filter(|mapping| mapping.is_ours())
+        // SAFETY: it is null or a box that lives as long as we do.
+        unsafe { self.mapping.get().as_ref() }.filter(|mapping| mapping.is_ours())
     }
 
     #[inline]

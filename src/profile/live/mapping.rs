@@ -6,8 +6,8 @@
 
 use super::liveness;
 use crate::host::fork::Generation;
-use crate::lockfree::Pool;
-use crate::lockfree::sync::{AtomicPtr, AtomicU64, Relaxed, signal_fence};
+use crate::lockfree::sync::{AtomicU64, Relaxed, signal_fence};
+use crate::lockfree::{Pool, Published};
 use crate::profile::pages::Pages;
 use crate::profile::table::format::{CHUNK_CELLS, Field, LARGEST_FILE_CHUNKS, WORDS};
 use rustix::fd::BorrowedFd;
@@ -40,7 +40,7 @@ pub(super) struct Mapping {
     pub whole_chunks: AtomicU64,
     /// There are several, so that a thread that is stopped with one holds nobody up.
     first_pages: Pool<c_void, FIRST_PAGES>,
-    chunks: [AtomicPtr<Chunk>; LARGEST_FILE_CHUNKS],
+    chunks: [Published<Chunk>; LARGEST_FILE_CHUNKS],
 }
 
 impl Mapping {
@@ -79,7 +79,7 @@ impl Mapping {
                     .try_for_each(|advice| mm::madvise(start, bytes, advice))
             };
             let first = map(CHUNK_BYTES)?;
-            this.chunks[0].store(first.cast(), Relaxed);
+            this.chunks[0].replace(ptr::null_mut(), first.cast());
             advise(first, CHUNK_BYTES)?;
             mm::madvise(first, CHUNK_BYTES, Advice::LinuxPopulateWrite)?;
             for _ in 0..FIRST_PAGES {
@@ -120,7 +120,7 @@ impl Mapping {
 
     #[inline]
     pub(super) fn cell(&self, number: u32) -> Option<&[AtomicU64; WORDS]> {
-        let chunk = self.chunks.get(number as usize / CHUNK_CELLS)?.load(Relaxed);
+        let chunk = self.chunks.get(number as usize / CHUNK_CELLS)?.get();
         // SAFETY: it is null, or mapped for as long as we live. Any bytes are valid atomics.
         Some(&unsafe { chunk.as_ref() }?[number as usize % CHUNK_CELLS])
     }
@@ -150,24 +150,20 @@ impl Mapping {
         let Some(slot) = self.chunks[..self.capacity.load(Relaxed) as usize].get(number) else {
             return false;
         };
-        // The first chunk was mapped with the file, even if this thread cannot see that yet.
-        if slot.load(Relaxed).is_null()
-            && number > 0
+        if slot.get().is_null()
             && let Some(mut page) = self.first_pages.take()
         {
             // SAFETY: the pool lends us the page, and nobody else has seen the chunk if we lose.
             unsafe {
                 if let Ok(chunk) = stretch(&mut page, number * CHUNK_BYTES)
-                    && slot
-                        .compare_exchange(ptr::null_mut(), chunk.cast(), Relaxed, Relaxed)
-                        .is_err()
+                    && !slot.replace(ptr::null_mut(), chunk.cast())
                 {
                     let _ = mm::munmap(chunk, CHUNK_BYTES);
                 }
             }
             self.first_pages.give(page);
         }
-        !slot.load(Relaxed).is_null()
+        !slot.get().is_null()
     }
 }
 
@@ -193,7 +189,7 @@ unsafe fn stretch(page: &mut NonNull<c_void>, offset: usize) -> Result<*mut c_vo
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        let chunks = self.chunks.iter().map(|chunk| (chunk.load(Relaxed).cast(), CHUNK_BYTES));
+        let chunks = self.chunks.iter().map(|chunk| (chunk.get().cast(), CHUNK_BYTES));
         let pages = std::iter::from_fn(|| self.first_pages.take())
             .map(|page| (page.as_ptr(), param::page_size()));
         for (start, bytes) in chunks.chain(pages).filter(|(start, _)| !start.is_null()) {

@@ -8,8 +8,8 @@
 //! The table is mapped and not static, since libgc scans every library's statics, and collects less
 //! often if they are large.
 
-use crate::lockfree::sync::unmodelled::{AtomicPtr, AtomicU8, Relaxed};
-use crate::lockfree::{OnceBox, Zeroed};
+use crate::lockfree::sync::unmodelled::{AtomicU8, Relaxed};
+use crate::lockfree::{OnceBox, Published, Zeroed};
 use crate::profile::pages::Pages;
 
 const SHIFT: usize = 10;
@@ -30,22 +30,22 @@ static EMPTY: Counts<33> = Counts([const { AtomicU8::new(0) }; 33]);
 #[repr(C)]
 pub(super) struct Filter {
     /// The first count. Its own low six bits are the shift that makes an index of an address's low
-    /// half, so one load gives both, and a free needs no test for a missing table. It points to
-    /// zeroes until a sample counts itself, so it needs no loom model.
-    first: AtomicPtr<AtomicU8>,
+    /// half, so one load gives both, and a free needs no test for a missing table. See the loom
+    /// model `a_published_pointer_is_never_seen_before_its_memory`.
+    first: Published<AtomicU8>,
     table: OnceBox<Table, Pages>,
 }
 
 impl Filter {
     pub(super) const fn new() -> Self {
         let first = (&raw const EMPTY.0[32]).cast_mut();
-        Self { first: AtomicPtr::new(first), table: OnceBox::new() }
+        Self { first: Published::new(first), table: OnceBox::new() }
     }
 
     /// It is never false for an address that was added.
     #[inline]
     pub(super) fn may_contain(&self, address: usize) -> bool {
-        let first = self.first.load(Relaxed);
+        let first = self.first.get();
         let index = u64::from(address as u32) >> (first.addr() % 64);
         // SAFETY: either table has a count for each index that its shift can give.
         unsafe { &*first.add(index as usize) }.load(Relaxed) != 0
@@ -57,8 +57,9 @@ impl Filter {
         let Some(Counts(table)) = self.table.get_or_zeroed() else { return false };
         let first = table[SHIFT..].as_ptr().cast_mut();
         // A needless store would take the line that every free reads from every other core.
-        if self.first.load(Relaxed) != first {
-            self.first.store(first, Relaxed);
+        let old = self.first.get();
+        if old != first {
+            self.first.replace(old, first);
         }
         self.change(address, 1);
         true
