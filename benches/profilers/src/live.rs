@@ -39,8 +39,10 @@ pub fn run(sampling: &Subject, goals: &mut Goals) {
         serde_json::from_str::<Value>(&profile(folder, &["--peak", "--json"])).unwrap()
     };
 
-    let (live, _folder) = with_file(sampling);
-    let (with, without) = (live.instructions(), sampling.instructions());
+    // jemalloc's tidying by the clock would move a count by more than the goal allows.
+    let steady = Subject { jemalloc_options: "dirty_decay_ms:-1", ..sampling.clone() };
+    let (live, _folder) = with_file(&steady);
+    let (with, without) = (live.instructions(), steady.instructions());
     let points = [0, 1, 2].map(|program| 100.0 * (with[program] / without[program] - 1.0));
     let measured = points.map(|points| format!("{points:.2}")).join(", ") + " points";
     goals.add(

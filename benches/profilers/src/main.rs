@@ -28,6 +28,7 @@ struct Subject {
     counted_runs: usize,
     interval: u64,
     live_folder: Option<PathBuf>,
+    jemalloc_options: &'static str,
 }
 
 impl Subject {
@@ -51,6 +52,7 @@ impl Subject {
             counted_runs,
             interval: DEFAULT_INTERVAL,
             live_folder: None,
+            jemalloc_options: "",
         }
     }
 
@@ -59,6 +61,7 @@ impl Subject {
     }
 
     fn run(&self, command: &mut Command, task: &str, number: usize) -> String {
+        command.env("_RJEM_MALLOC_CONF", self.jemalloc_options);
         if self.is_plain_jemalloc && self.interval > 0 {
             let options =
                 format!("prof:true,lg_prof_sample:{},prof_bt_max:512", self.interval.ilog2());

@@ -31,7 +31,8 @@ pub fn many_stacks(stacks: usize) {
 pub fn spike(mebibytes: usize) {
     #[inline(never)]
     fn spikes(mebibytes: usize) -> Vec<Vec<u8>> {
-        Vec::from_iter((0..mebibytes).map(|_| block(1 << 20)))
+        // As a tail call, this would leave no frame to name.
+        black_box(Vec::from_iter((0..mebibytes).map(|_| block(1 << 20))))
     }
     let start = Instant::now();
     let spike = spikes(mebibytes);
