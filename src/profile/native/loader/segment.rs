@@ -5,6 +5,7 @@ use crate::profile::native::modules::RecordStart;
 use crate::profile::pages::Pages;
 use crate::profile::table::Table;
 use crate::profile::table::format::{Kind, hash, mix};
+use crate::profile::workspace::Workspace;
 use std::ffi::CStr;
 use std::ops::Range;
 use std::{ptr, slice};
@@ -151,8 +152,11 @@ impl Segment {
         scratch: &mut Vec<u8, Pages>,
     ) -> Option<u32> {
         table.hold_record(Kind::Module, key).or_else(|| {
-            self.describe(scratch)?;
-            table.add_record(Kind::Module, key, scratch)
+            // This is the deepest point of a walk, and comes once for each module.
+            Workspace::borrow()?.own_stack.run(|| {
+                self.describe(scratch)?;
+                table.add_record(Kind::Module, key, scratch)
+            })
         })
     }
 
